@@ -9,7 +9,7 @@
 #include "project/git_index.h"
 #include "project/git_objects.h"
 #include "project/history.h"
-#include "project/listing.h"
+#include "project/walk.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -84,7 +84,7 @@ static bool add_unstaged(struct strings *paths, const struct index_file *index, 
             strings_add(paths, path);
         strings_add(&tracked, path);
     }
-    listing_add_untracked(paths, root, &tracked);
+    walk_list_untracked(paths, root, &tracked);
     return atomic_load(&in.hashed_bytes) <= MAX_HASHED_BYTES;
 }
 

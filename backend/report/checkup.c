@@ -8,7 +8,7 @@
 #include "io/process.h"
 #include "io/work.h"
 #include "mcp/lease.h"
-#include "project/listing.h"
+#include "project/walk.h"
 #include "prompt/instructions.h"
 #include "provider/model.h"
 #include "sandbox/sandbox.h"
@@ -86,7 +86,7 @@ static void show_settings(struct examination *e) {
 
 static void list_files(void *ctx) {
     struct examination *e = ctx;
-    listing_add(&e->files, e->project->root, e->project->root);
+    walk_list(&e->files, e->project->root, e->project->root);
 }
 
 static void show_set_up(struct examination *e) {

@@ -6,7 +6,7 @@
 #include "config/paths.h"
 #include "config/settings_file.h"
 #include "io/work.h"
-#include "project/listing.h"
+#include "project/walk.h"
 #include "prompt/slash.h"
 #include "provider/catalog.h"
 #include "provider/credential.h"
@@ -97,7 +97,7 @@ struct file_query {
 static void find_files(void *ctx) {
     struct file_query *query = ctx;
     AUTO_FREE char *root = paths_project_root(query->cwd);
-    listing_add(&query->paths, root, query->cwd);
+    walk_list(&query->paths, root, query->cwd);
 }
 
 static void on_files_found(void *ctx) {

@@ -2,7 +2,7 @@
 #include "base/diff.h"
 #include "project/git_status.h"
 #include "project/ignore.h"
-#include "project/listing.h"
+#include "project/walk.h"
 #include "scratch.h"
 
 #include <fcntl.h>
@@ -192,9 +192,9 @@ static void lists_the_folder_that_is_asked_for(void **state) {
     AUTO_BUF(said);
     assert_true(run("git init -q . && mkdir -p a/out/b a/ou && touch a/c a/ou/d a/out/b/e a/out/f.o", &said));
     put(".gitignore", "out\n*.o\n");
-    listing_add(&all, guard.root, guard.root);
+    walk_list(&all, guard.root, guard.root);
     assert_lists(&all, "git ls-files -o --exclude-standard");
-    listing_add(&part, guard.root, folder);
+    walk_list(&part, guard.root, folder);
     assert_lists(&part, "echo b/e");
 }
 

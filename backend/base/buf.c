@@ -42,11 +42,11 @@ void buf_addf(struct buf *b, const char *format, ...) {
 void buf_addv(struct buf *b, const char *format, va_list args) {
     va_list again;
     va_copy(again, args);
-    int len = vsnprintf(NULL, 0, format, args);
-    if (len > 0) {
+    char *to = buf_reserve(b, 0);
+    int len = vsnprintf(to, b->cap - b->len, format, args);
+    if (len > 0 && (size_t)len >= b->cap - b->len)
         vsnprintf(buf_reserve(b, (size_t)len), (size_t)len + 1, format, again);
-        b->len += (size_t)len;
-    }
+    buf_set_len(b, b->len + (size_t)GREATER(len, 0));
     va_end(again);
 }
 
@@ -57,6 +57,12 @@ void buf_add_replacing(struct buf *b, struct str s, const char *old, struct str 
         s = str_between(at + strlen(old), str_end(s));
     }
     buf_add(b, s);
+}
+
+void buf_replace(struct buf *b, const char *old, const char *new) {
+    struct buf replaced = {0};
+    buf_add_replacing(&replaced, buf_str(b), old, str_of(new));
+    buf_move(b, &replaced);
 }
 
 void buf_add_quoted(struct buf *b, const char *text) {

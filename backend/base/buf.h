@@ -26,6 +26,8 @@ void buf_addf(struct buf *b, const char *format, ...) PRINTF(2);
 void buf_addv(struct buf *b, const char *format, va_list args);
 /* Adds `s` with every `old` turned into `new`. */
 void buf_add_replacing(struct buf *b, struct str s, const char *old, struct str new);
+/* Turns every `old` in the buffer into `new`. */
+void buf_replace(struct buf *b, const char *old, const char *new);
 /* Adds `text` as one word of a shell command, in single quotes. */
 void buf_add_quoted(struct buf *b, const char *text);
 /* Puts `s` in place of the `len` bytes at `offset`. */

@@ -238,6 +238,15 @@ cJSON *json_str(struct str text) {
     return json_take_text(&copy);
 }
 
+cJSON *json_stringf(const char *format, ...) {
+    struct buf text = {0};
+    va_list args;
+    va_start(args, format);
+    buf_addv(&text, format, args);
+    va_end(args);
+    return json_take_text(&text);
+}
+
 cJSON *json_strings(const struct strings *list) {
     cJSON *array = cJSON_CreateArray();
     vec_each (item, list)
@@ -268,6 +277,14 @@ void json_set(cJSON *object, const char *key, cJSON *value) {
         cJSON_ReplaceItemInObjectCaseSensitive(object, key, value);
     else if (!cJSON_AddItemToObject(object, key, value))
         cJSON_Delete(value);
+}
+
+void json_set_members(cJSON *object, ...) {
+    va_list args;
+    va_start(args, object);
+    for (const char *key; (key = va_arg(args, const char *));)
+        json_set(object, key, va_arg(args, cJSON *));
+    va_end(args);
 }
 
 void json_update(cJSON *object, const cJSON *from) {
@@ -320,9 +337,20 @@ static void write_node(struct buf *out, const cJSON *node) {
 }
 
 void json_write(struct buf *out, const cJSON *node) {
-    AUTO_BUF(text);
-    write_node(&text, node);
-    utf8_add_repaired(out, buf_str(&text));
+    size_t start = out->len;
+    write_node(out, node);
+    struct str written = str_from(buf_str(out), start);
+    if (utf8_text_len(written) == written.len)
+        return;
+    AUTO_BUF(repaired);
+    utf8_add_repaired(&repaired, written);
+    buf_splice(out, start, written.len, buf_str(&repaired));
+}
+
+char *json_print(const cJSON *node) {
+    struct buf text = {0};
+    json_write(&text, node);
+    return buf_detach(&text);
 }
 
 bool json_save(const char *path, const cJSON *node, struct error *err) {
@@ -335,11 +363,10 @@ bool json_save(const char *path, const cJSON *node, struct error *err) {
 void json_write_pretty(struct buf *out, const cJSON *node) {
     AUTO_FREE char *text = cJSON_Print(node);
     AUTO_BUF(spaced);
-    AUTO_BUF(indented);
     /* cJSON lays out with tabs, and escapes every tab inside a string. */
     buf_add_replacing(&spaced, str_of(text ? text : "null"), ":\t", str_of(": "));
-    buf_add_replacing(&indented, buf_str(&spaced), "\t", str_of("  "));
-    utf8_add_repaired(out, buf_str(&indented));
+    buf_replace(&spaced, "\t", "  ");
+    utf8_add_repaired(out, buf_str(&spaced));
 }
 
 /* Whether none of eight bytes is a control character, a quote or a backslash. */

@@ -55,6 +55,7 @@ cJSON *json_object_of(const char *key, ...);
 /* NULL gives NULL. */
 cJSON *json_string(const char *text);
 cJSON *json_str(struct str text);
+cJSON *json_stringf(const char *format, ...) PRINTF(1);
 /* The same without a copy; it leaves `text` empty. */
 cJSON *json_take_text(struct buf *text);
 cJSON *json_strings(const struct strings *list);
@@ -66,6 +67,9 @@ cJSON *json_flag(bool value);
 cJSON *json_copy(const cJSON *node);
 /* Replaces or adds a member; a NULL value removes it. */
 void json_set(cJSON *object, const char *key, cJSON *value);
+/* The same for several: json_set_all(object, "path", json_string(path), "line", json_number(3)). */
+#define json_set_all(object, ...) json_set_members(object, __VA_ARGS__, (const char *)NULL)
+void json_set_members(cJSON *object, ...);
 /* Copies each member of `from` into `object`. */
 void json_update(cJSON *object, const cJSON *from);
 /* Removes, at any depth, each member that an earlier one of the same name hides from json_get(). */
@@ -76,6 +80,8 @@ void json_push(cJSON *array, cJSON *value);
 
 /* On one line. NULL is written as null. */
 void json_write(struct buf *out, const cJSON *node);
+/* The same as a string that the caller frees. */
+char *json_print(const cJSON *node);
 /* Indented, for people. */
 void json_write_pretty(struct buf *out, const cJSON *node);
 /* Replaces a private file with one line, as file_write() does. */

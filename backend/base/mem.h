@@ -71,8 +71,12 @@ struct strings {
     size_t len, cap;
 };
 
+/* Declares an empty list that is released when it leaves scope. */
+#define AUTO_STRINGS(name) AUTO(strings_release) struct strings name = {0}
+
 /* Takes `owned`. */
 void strings_take(struct strings *list, char *owned);
+#define strings_addf(list, ...) strings_take(list, xformat(__VA_ARGS__))
 /* Copies each of its arguments. */
 #define strings_add(list, ...) strings_add_all(list, (const char *const[]){__VA_ARGS__, NULL})
 void strings_add_all(struct strings *list, const char *const *texts);

@@ -6,8 +6,8 @@
 
 #include <errno.h>
 #include <fnmatch.h>
-#include <limits.h>
 #include <pwd.h>
+#include <stdio.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -29,6 +29,16 @@ const char *path_home(void) {
     if (!home)
         uv_once(&once, look_up_home);
     return home ? home : listed_home;
+}
+
+struct path path_format(const char *format, ...) {
+    struct path path;
+    va_list args;
+    va_start(args, format);
+    if ((size_t)vsnprintf(path.text, sizeof path.text, format, args) >= sizeof path.text)
+        strcpy(path.text, "/dev/null/name too long");
+    va_end(args);
+    return path;
 }
 
 char *path_join(const char *folder, const char *name) {

@@ -1,9 +1,20 @@
 /* File names. Every `char *` returned is the caller's to free. */
 #pragma once
 
+#include "base/mem.h"
 #include "base/str.h"
 
+#include <limits.h>
+
 #define SESSION_SUFFIX ".session.md"
+
+/* A path passed by value, for a single use: file_exists(path_format("%s/.git", root).text). The text lasts to
+ * the end of the statement. One that is too long for the system gives a name that cannot be opened. */
+struct path {
+    char text[PATH_MAX];
+};
+
+struct path path_format(const char *format, ...) PRINTF(1);
 
 const char *path_home(void);
 char *path_join(const char *folder, const char *name);

@@ -9,6 +9,13 @@ enum {
     BLOCK_BYTES = 128 /* a loop of fixed length becomes vector instructions */
 };
 
+bool str_is_one_of(struct str s, const char *words) {
+    str_each (word, str_of(words), ' ')
+        if (str_equal(s, word))
+            return true;
+    return false;
+}
+
 bool str_is_nocase(struct str s, const char *text) {
     return s.len == strlen(text) && (!s.len || strncasecmp(s.data, text, s.len) == 0);
 }

@@ -54,6 +54,10 @@ static inline bool str_starts(struct str s, const char *prefix) {
     return str_is(str_upto(s, strlen(prefix)), prefix);
 }
 
+static inline bool text_starts(const char *text, const char *prefix) {
+    return text && strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 /* Removes `prefix` from `s`, if it is there. */
 static inline bool str_skip(struct str *s, const char *prefix) {
     if (!str_starts(*s, prefix))
@@ -67,6 +71,9 @@ static inline bool is_word_byte(char c) {
     return isalnum((unsigned char)c) || c == '_' || c & 0x80;
 }
 
+/* Whether it is one of `words`, which have a space between them: is_one_of(name, "git hg svn"). */
+bool str_is_one_of(struct str s, const char *words);
+#define is_one_of(text, words) str_is_one_of(str_of(text), words)
 bool str_is_nocase(struct str s, const char *text);
 bool str_ends(struct str s, const char *suffix);
 /* The first occurrence, or NULL. */
@@ -95,6 +102,9 @@ struct str str_indent(struct str s);
 
 /* Moves what precedes the next `separator` from `rest` to `piece`. False once `rest` is empty. */
 bool str_next(struct str *rest, char separator, struct str *piece);
+/* Declares `piece` as each of those in turn. */
+#define str_each(piece, text, separator)                                                                     \
+    for (struct str piece, piece##_rest = (text); str_next(&piece##_rest, separator, &piece);)
 /* What precedes the first newline, and what follows the last. */
 struct str str_first_line(struct str s);
 struct str str_last_line(struct str s);

@@ -1,23 +1,22 @@
 #include "io/timer.h"
 
 #include "base/mem.h"
+#include "io/stream.h"
 
 #include <time.h>
-#include <uv.h>
 
 struct timer {
     uv_timer_t handle;
     callback_fn *fn;
     void *ctx;
+    struct timer **slot;
 };
-
-static void on_closed(uv_handle_t *handle) {
-    free(CONTAINER_OF(handle, struct timer, handle));
-}
 
 static void on_due(uv_timer_t *handle) {
     struct timer *timer = CONTAINER_OF(handle, struct timer, handle);
-    uv_close((uv_handle_t *)handle, on_closed);
+    handle_discard(timer);
+    if (timer->slot)
+        *timer->slot = NULL;
     timer->fn(timer->ctx);
 }
 
@@ -30,9 +29,15 @@ struct timer *timer_start(uint64_t delay_ms, callback_fn *fn, void *ctx) {
     return timer;
 }
 
+void timer_set(struct timer **slot, uint64_t delay_ms, callback_fn *fn, void *ctx) {
+    timer_stop(slot);
+    *slot = timer_start(delay_ms, fn, ctx);
+    (*slot)->slot = slot;
+}
+
 void timer_stop(struct timer **timer) {
     if (*timer)
-        uv_close((uv_handle_t *)&(*timer)->handle, on_closed);
+        handle_discard(*timer);
     *timer = NULL;
 }
 

@@ -7,6 +7,9 @@ typedef void callback_fn(void *ctx);
 
 /* Calls `fn` once, from the loop, never before this returns. The handle is invalid from then on. */
 struct timer *timer_start(uint64_t delay_ms, callback_fn *fn, void *ctx);
+/* The same for a timer that is kept: it stops the one in `*slot`, which then holds this one, and is NULL by
+ * the time that `fn` runs. The slot must not move. */
+void timer_set(struct timer **slot, uint64_t delay_ms, callback_fn *fn, void *ctx);
 /* `fn` will not run. Accepts a NULL handle, and sets it to NULL. */
 void timer_stop(struct timer **timer);
 

@@ -1,18 +1,15 @@
 -- Sends request.events: tables are framed as the format's events, strings go out as they are, marks take effect.
 
 local marks = require("support.provider.marks")
+local seeded = require("support.seeded")
 
 -- Mostly a few bytes, so that characters and line ends are split; sometimes more, so that events share a chunk.
 local function splitter(seed)
-  local state = seed % 2147483646 + 1
-  local function random(limit)
-    state = state * 48271 % 2147483647
-    return state % limit + 1
-  end
+  local dice = { state = seed % 2147483646 + 1 }
   return function(bytes)
     local chunks, at = {}, 1
     while at <= #bytes do
-      local size = random(random(16) == 1 and 300 or 6)
+      local size = seeded.random(dice, seeded.random(dice, 16) == 1 and 300 or 6)
       chunks[#chunks + 1] = bytes:sub(at, at + size - 1)
       at = at + size
     end

@@ -1,5 +1,7 @@
 #include "call/approval.h"
 
+#include "io/fiber.h"
+
 static void allow(const struct workspace *workspace, const cJSON *rule) {
     cJSON *values = workspace->guard.settings->values;
     if (!json_get(values, "allow"))
@@ -21,29 +23,22 @@ static void grant(struct workspace *workspace, const cJSON *rules) {
 static void record(struct approval *approval, const char *decision, const char *reason) {
     cJSON *fields = approval->request;
     approval->request = NULL;
-    json_set(fields, "diff", NULL);
-    json_set(fields, "proposal", NULL);
-    json_set(fields, "files", NULL);
-    json_set(fields, "amendable", NULL);
-    json_set(fields, "decision", json_string(decision));
-    json_set(fields, "user_reason", json_string(reason));
+    json_set_all(fields, "diff", NULL, "proposal", NULL, "files", NULL, "amendable", NULL);
+    json_set_all(fields, "decision", json_string(decision), "user_reason", json_string(reason));
     workspace_log(approval->workspace, "approval", fields, NULL);
 }
 
 static void on_host_answer(void *ctx, const cJSON *answer) {
     struct approval *approval = ctx;
-    const char *decision = json_get_string(answer, "decision"), *reason = json_get_string(answer, "reason");
-    bool given = streq(decision, "run") || streq(decision, "always");
+    const char *decision = json_get_string(answer, "decision");
+    bool given = is_one_of(decision, "run always");
+    approval->answer = answer;
     if (streq(decision, "always"))
         grant(approval->workspace, json_get(approval->request, "rules"));
     json_set(approval->request, "amended", json_flag(given && json_get(answer, "text")));
-    record(approval, given ? decision : answer ? "deny" : "nobody to ask", reason);
-    approval->answer = answer;
-    approval->on_answer(approval->ctx,
-                        given    ? CONSENT_GIVEN
-                        : answer ? CONSENT_DENIED
-                                 : CONSENT_UNAVAILABLE,
-                        reason && *reason ? reason : NULL);
+    record(approval, given ? decision : answer ? "deny" : "nobody to ask", json_get_string(answer, "reason"));
+    enum consent refusal = answer ? CONSENT_DENIED : CONSENT_UNAVAILABLE;
+    approval->on_answer(approval->ctx, given ? CONSENT_GIVEN : refusal, approval_reason(approval));
 }
 
 void approval_ask(struct approval *approval, struct workspace *workspace, cJSON *request,
@@ -58,6 +53,26 @@ bool approval_withdraw(struct approval *approval) {
         return false;
     record(approval, "withdrawn", NULL);
     return true;
+}
+
+static void on_awaited(void *fiber, enum consent consent, const char *reason) {
+    fiber_pass(fiber, &consent);
+}
+
+enum consent approval_await(struct approval *approval, struct workspace *workspace, cJSON *request) {
+    approval_ask(approval, workspace, request, on_awaited, fiber_self());
+    const enum consent *consent = fiber_wait();
+    return consent ? *consent : CONSENT_WITHDRAWN;
+}
+
+void approval_interrupt(void *approval) {
+    if (approval_withdraw(approval))
+        defer(fiber_wake, ((struct approval *)approval)->ctx);
+}
+
+const char *approval_reason(const struct approval *approval) {
+    const char *reason = json_get_text(approval->answer, "reason");
+    return *reason ? reason : NULL;
 }
 
 const cJSON *approval_untrusted(const struct workspace *workspace) {

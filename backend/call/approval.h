@@ -7,6 +7,7 @@ enum consent {
     CONSENT_GIVEN,
     CONSENT_DENIED,
     CONSENT_UNAVAILABLE, /* there is nobody to ask */
+    CONSENT_WITHDRAWN,   /* only from approval_await() */
 };
 
 /* `reason` is what the user gave for a denial, or NULL. */
@@ -28,6 +29,13 @@ void approval_ask(struct approval *approval, struct workspace *workspace, cJSON 
                   approval_fn *on_answer, void *ctx);
 /* Returns whether it was waiting. */
 bool approval_withdraw(struct approval *approval);
+
+/* The same on a fiber: it waits, and `answer` lasts until the next wait. */
+enum consent approval_await(struct approval *approval, struct workspace *workspace, cJSON *request);
+/* Ends that wait without an answer. Safe to repeat. */
+void approval_interrupt(void *approval);
+/* What the user gave for a denial, or NULL. */
+const char *approval_reason(const struct approval *approval);
 
 /* The first of the project's settings files that is not trusted and has had no answer here; or NULL. */
 const cJSON *approval_untrusted(const struct workspace *workspace);

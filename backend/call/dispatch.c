@@ -6,11 +6,8 @@
 #include "guard/rules.h"
 #include "guard/scrub.h"
 #include "host/live_file.h"
-#include "io/timer.h"
-#include "prompt/instructions.h"
+#include "io/fiber.h"
 #include "prompt/library.h"
-
-#include <stdarg.h>
 
 #define STOPPED "Not run: the turn was stopped."
 
@@ -34,16 +31,15 @@ struct dispatch {
     char *id, *name;
     cJSON *args;
     enum call_state state;
+    void *sleeper;                     /* its fiber, while that waits for the tool to finish */
     uint64_t started_ms;               /* 0 until it runs */
-    void (*resume)(struct call *call); /* set once a running call is judged again */
+    void (*resume)(struct call *call); /* set if a running call is to be judged again */
     struct hooks *hooks;
-    char *doubt; /* why the hooks leave it to the user */
+    struct buf doubt; /* why the hooks leave it to the user */
     struct buf hook_words;
     struct verdict verdict;
     struct approval approval;
     struct call_outcome outcome;
-    dispatch_done_fn *on_done;
-    void *ctx;
 };
 
 void call_outcome_release(struct call_outcome *outcome) {
@@ -53,35 +49,29 @@ void call_outcome_release(struct call_outcome *outcome) {
     *outcome = (struct call_outcome){0};
 }
 
-static struct dispatch *dispatch_new(struct workspace *workspace, const char *id, const char *name,
-                                     const cJSON *args) {
-    struct dispatch *d =
-        NEW(struct dispatch, .id = xstrdup(id), .name = xstrdup(name), .args = json_copy(args));
-    d->call = (struct call){.workspace = workspace,
-                            .id = d->id,
-                            .name = d->name,
-                            .args = d->args,
-                            .attributes = cJSON_CreateObject()};
-    return d;
+static void dispatch_init(struct dispatch *d, struct workspace *workspace, const char *id, const char *name,
+                          const cJSON *args) {
+    *d = (struct dispatch){.id = xstrdup(id), .name = xstrdup(name), .args = json_copy(args)};
+    d->call = (struct call){workspace, NULL, d->id, d->name, d->args, .attributes = cJSON_CreateObject()};
 }
 
-static void dispatch_free(struct dispatch *d) {
+static void dispatch_release(struct dispatch *d) {
     action_release(&d->call.action);
     buf_release(&d->call.result);
     buf_release(&d->call.diff);
     strings_release(&d->call.shown);
     cJSON_Delete(d->call.attributes);
     verdict_release(&d->verdict);
-    call_outcome_release(&d->outcome);
     cJSON_Delete(d->args);
     buf_release(&d->hook_words);
-    free(d->doubt);
+    buf_release(&d->doubt);
     free(d->id);
     free(d->name);
-    free(d);
 }
 
-static void tidy_result(struct call *call) {
+/* The result */
+
+static void make_presentable(struct call *call) {
     struct buf *result = &call->result;
     utf8_repair(result);
     scrub(&call->workspace->guard, result);
@@ -129,30 +119,26 @@ static void add_instructions(struct call *call) {
     buf_add(&call->result, buf_str(&text));
 }
 
-static void report(void *ctx) {
-    struct dispatch *d = ctx;
+static void report(struct dispatch *d) {
     struct call *call = &d->call;
     struct workspace *workspace = call->workspace;
     bool failed = d->outcome.failed, ran = d->started_ms;
     double ms = ran ? (double)(clock_ms() - d->started_ms) : 0;
-    tidy_result(call);
+    make_presentable(call);
     if (d->hook_words.len)
         buf_addf(&call->result, "\n\nA hook says:%s", d->hook_words.data);
     if (ran)
         add_instructions(call);
     if (failed) {
         buf_clear(&call->diff);
-        json_set(call->attributes, "added", NULL);
-        json_set(call->attributes, "removed", NULL);
-        json_set(call->attributes, "seen", NULL);
+        json_set_all(call->attributes, "added", NULL, "removed", NULL, "seen", NULL);
     }
     const char *seen = json_get_string(call->attributes, "seen");
     if (seen)
         strings_add(call->action.effect == EFFECT_WRITE ? &workspace->written_in_round
                                                         : &workspace->read_in_round,
                     seen);
-    json_set(call->attributes, "failed", json_flag(failed));
-    json_set(call->attributes, "ms", ran ? json_number(ms) : NULL);
+    json_set_all(call->attributes, "failed", json_flag(failed), "ms", ran ? json_number(ms) : NULL);
     workspace_log(workspace, "result",
                   json_object("call", json_string(d->id), "tool", json_string(d->name), "ran", json_bool(ran),
                               "failed", json_bool(failed), "ms", json_number(ms), "bytes",
@@ -166,106 +152,20 @@ static void report(void *ctx) {
     buf_move(&d->outcome.result, &call->result);
     buf_move(&d->outcome.diff, &call->diff);
     d->outcome.attributes = json_copy(call->attributes);
-    vec_remove_item(&workspace->calls, d);
-    if (d->call.tool && d->call.tool->release)
-        d->call.tool->release(call);
-    d->on_done(d->ctx, &d->outcome);
-    dispatch_free(d);
 }
 
-/* Ends a call that has not run, in place of whatever its plan had to say. */
-static void refuse(struct dispatch *d, const char *why, const char *detail) {
+/* Ends a call in place of whatever it had to say. Returns false. */
+static bool refuse(struct dispatch *d, const char *why, const char *detail) {
     buf_clear(&d->call.result);
     buf_addf(&d->call.result, "%s%s", why, detail ? detail : "");
     d->outcome.failed = true;
-    defer(report, d);
+    return false;
 }
 
-static void take_hook_words(struct dispatch *d, const struct hook_verdict *verdict) {
-    d->state = CALL_PASSING;
-    if (verdict->context.len)
-        buf_addf(&d->hook_words, "\n%s", verdict->context.data);
-    if (verdict->ends_turn)
-        error_set(&d->outcome.fatal, ERROR_FAILED, "A hook ended the turn: %s", verdict->blocked.data);
-}
-
-static void on_later_hooks(void *ctx, const struct hook_verdict *verdict) {
-    struct dispatch *d = ctx;
-    take_hook_words(d, verdict);
-    if (verdict->blocked.len)
-        buf_addf(&d->hook_words, "\n%s", verdict->blocked.data);
-    report(d);
-}
-
-static void run_later_hooks(void *ctx) {
-    struct dispatch *d = ctx;
-    const struct call_hooks *hooks = d->call.workspace->tools.hooks;
-    if (hooks && !d->outcome.failed && (d->hooks = hooks->start(&d->call, true, on_later_hooks, d)))
-        d->state = CALL_HOOKED;
-    else
-        report(d);
-}
-
-static void on_ran(void *ctx) {
-    struct call *call = &((struct dispatch *)ctx)->call;
-    if (!call->tool->concurrent && call->action.effect != EFFECT_READ && call->action.effect != EFFECT_WRITE)
-        live_reload(call->workspace->host);
-    ((struct dispatch *)ctx)->outcome.needs_approval |= call->needs_approval;
-    run_later_hooks(ctx);
-}
-
-static void start_tool(void *ctx) {
-    struct dispatch *d = ctx;
-    struct call *call = &d->call;
-    if (call->workspace->stopping) {
-        refuse(d, STOPPED, NULL);
-        return;
-    }
-    d->state = CALL_RUNNING;
-    if (d->resume) {
-        d->resume(call);
-        return;
-    }
-    AUTO_BUF(subject);
-    utf8_add_excerpt(&subject, str_of(call_subject(call)), MAX_SUBJECT_BYTES);
-    host_tell(call->workspace->host, "call/start",
-              json_object("id", json_string(d->id), "name", json_string(d->name), "subject",
-                          json_str(buf_str(&subject))));
-    d->started_ms = clock_ms();
-    call->tool->start(call);
-}
-
-static void run(struct dispatch *d) {
-    if (d->outcome.failed)
-        defer(report, d);
-    else
-        defer(start_tool, d);
-}
+/* The guard and the user */
 
 static bool is_amendable(const struct call *call) {
     return call->tool->amend && call->after.data && utf8_text_len(call->after) == call->after.len;
-}
-
-static void on_consent(void *ctx, enum consent consent, const char *reason) {
-    struct dispatch *d = ctx;
-    d->state = CALL_PASSING;
-    free(d->doubt);
-    d->doubt = NULL;
-    d->outcome.needs_approval = consent == CONSENT_UNAVAILABLE;
-    if (consent == CONSENT_GIVEN && d->call.action.scope)
-        strings_add(&workspace_top(d->call.workspace)->approved, d->call.action.scope);
-    const char *amended = json_get_string(d->approval.answer, "text");
-    if (consent == CONSENT_GIVEN && amended && is_amendable(&d->call))
-        d->call.tool->amend(&d->call, str_of(amended));
-    if (consent == CONSENT_GIVEN)
-        run(d);
-    else if (consent == CONSENT_DENIED)
-        refuse(d, reason ? "The user denied this call: " : "The user denied this call.", reason);
-    else
-        refuse(d, "Not run: this call needs approval, and there is nobody to ask. ",
-               buf_cstr(&d->verdict.reason));
-    if (consent != CONSENT_GIVEN && d->call.advice)
-        buf_addf(&d->call.result, "\n%s", d->call.advice);
 }
 
 static cJSON *proposal_of(const struct call *call) {
@@ -274,19 +174,42 @@ static cJSON *proposal_of(const struct call *call) {
     return json_object("before", json_str(call->before), "after", json_str(call->after));
 }
 
-static void ask(struct dispatch *d) {
+static enum consent ask(struct dispatch *d) {
     const struct call *call = &d->call;
     const struct strings *rules = &d->verdict.rules;
-    d->state = CALL_ASKING;
-    approval_ask(&d->approval, call->workspace,
-                 json_object("call", json_string(d->id), "tool", json_string(d->name), "subject",
-                             json_string(call_subject(call)), "reason", json_str(buf_str(&d->verdict.reason)),
-                             "diff", call->diff.len ? json_str(buf_str(&call->diff)) : NULL, "proposal",
-                             proposal_of(call), "amendable", json_flag(is_amendable(call)), "rules",
-                             rules->len ? json_strings(rules) : NULL),
-                 on_consent, d);
     if (call->workspace->on_asking)
         call->workspace->on_asking(call);
+    d->state = CALL_ASKING;
+    enum consent consent = approval_await(
+        &d->approval, call->workspace,
+        json_object("call", json_string(d->id), "tool", json_string(d->name), "subject",
+                    json_string(call_subject(call)), "reason", json_str(buf_str(&d->verdict.reason)), "diff",
+                    call->diff.len ? json_str(buf_str(&call->diff)) : NULL, "proposal", proposal_of(call),
+                    "amendable", json_flag(is_amendable(call)), "rules",
+                    rules->len ? json_strings(rules) : NULL));
+    d->state = CALL_PASSING;
+    return consent;
+}
+
+static bool heed_user(struct dispatch *d, enum consent consent) {
+    struct call *call = &d->call;
+    const char *amended = json_get_string(d->approval.answer, "text"),
+               *reason = approval_reason(&d->approval);
+    buf_clear(&d->doubt);
+    if (consent == CONSENT_GIVEN) {
+        strings_add(&workspace_top(call->workspace)->approved, call->action.scope);
+        if (amended && is_amendable(call))
+            call->tool->amend(call, str_of(amended));
+        return !d->outcome.failed;
+    }
+    d->outcome.needs_approval = consent == CONSENT_UNAVAILABLE;
+    if (consent == CONSENT_DENIED)
+        refuse(d, reason ? "The user denied this call: " : "The user denied this call.", reason);
+    else
+        refuse(d, "Not run: this call needs approval, and there is nobody to ask. ", d->verdict.reason.data);
+    if (call->advice)
+        buf_addf(&call->result, "\n%s", call->advice);
+    return false;
 }
 
 static enum decision consult_guard(struct dispatch *d) {
@@ -296,9 +219,9 @@ static enum decision consult_guard(struct dispatch *d) {
     if (d->verdict.decision == DECISION_ASK && scope && !d->verdict.by_rule &&
         strings_has(&workspace_top(d->call.workspace)->approved, scope))
         d->verdict.decision = DECISION_ALLOW;
-    if (d->doubt && d->verdict.decision != DECISION_REFUSE) {
+    if (d->doubt.len && d->verdict.decision != DECISION_REFUSE) {
         d->verdict.decision = DECISION_ASK;
-        buf_addf(&d->verdict.reason, "%s%s", d->verdict.reason.len ? "; " : "", d->doubt);
+        buf_addf(&d->verdict.reason, "%s%s", d->verdict.reason.len ? "; " : "", d->doubt.data);
         strings_release(&d->verdict.rules);
     }
     return d->verdict.decision;
@@ -311,37 +234,45 @@ static bool failure_is_harmless(const struct dispatch *d) {
            (action->effect != EFFECT_WRITE || policy_may_read(&d->call.workspace->guard, action->target));
 }
 
-static void decide(void *ctx) {
-    struct dispatch *d = ctx;
-    if (d->call.workspace->stopping)
-        refuse(d, STOPPED, NULL);
-    else if (consult_guard(d) == DECISION_REFUSE)
-        refuse(d, "Refused: ", buf_cstr(&d->verdict.reason));
-    else if (d->verdict.decision == DECISION_ASK && !failure_is_harmless(d))
-        ask(d);
-    else
-        run(d);
+/* Whether the call may run. A question is withdrawn if the turn stops, or if the mode changes the verdict. */
+static bool judge(struct dispatch *d) {
+    while (!d->call.workspace->stopping) {
+        if (consult_guard(d) == DECISION_REFUSE)
+            return refuse(d, "Refused: ", d->verdict.reason.data);
+        if (d->verdict.decision != DECISION_ASK || failure_is_harmless(d))
+            return !d->outcome.failed;
+        enum consent consent = ask(d);
+        if (consent != CONSENT_WITHDRAWN)
+            return heed_user(d, consent);
+    }
+    return refuse(d, STOPPED, NULL);
 }
 
-static void on_earlier_hooks(void *ctx, const struct hook_verdict *verdict) {
-    struct dispatch *d = ctx;
-    take_hook_words(d, verdict);
-    d->doubt = xstrdup(verdict->doubt.len ? verdict->doubt.data : NULL);
-    if (verdict->blocked.len)
-        refuse(d, "Refused by a hook: ", verdict->blocked.data);
-    else
-        decide(d);
+/* Hooks */
+
+static void on_verdict(void *fiber, const struct hook_verdict *verdict) {
+    fiber_pass(fiber, verdict);
 }
 
-static void run_earlier_hooks(void *ctx) {
-    struct dispatch *d = ctx;
+/* Whether they let it go on. */
+static bool run_hooks(struct dispatch *d, bool has_run) {
     const struct call_hooks *hooks = d->call.workspace->tools.hooks;
-    if (hooks && d->call.tool && consult_guard(d) != DECISION_REFUSE &&
-        (d->hooks = hooks->start(&d->call, false, on_earlier_hooks, d)))
-        d->state = CALL_HOOKED;
-    else
-        decide(d);
+    if (!hooks || !(d->hooks = hooks->start(&d->call, has_run, on_verdict, fiber_self())))
+        return true;
+    d->state = CALL_HOOKED;
+    const struct hook_verdict *verdict = fiber_wait();
+    d->state = CALL_PASSING;
+    buf_add(&d->doubt, buf_str(&verdict->doubt));
+    if (verdict->context.len)
+        buf_addf(&d->hook_words, "\n%s", verdict->context.data);
+    if (verdict->blocked.len && has_run)
+        buf_addf(&d->hook_words, "\n%s", verdict->blocked.data);
+    if (verdict->ends_turn)
+        error_set(&d->outcome.fatal, ERROR_FAILED, "A hook ended the turn: %s", verdict->blocked.data);
+    return has_run || !verdict->blocked.len || refuse(d, "Refused by a hook: ", verdict->blocked.data);
 }
+
+/* The way of a call */
 
 static bool describe(struct dispatch *d, struct error *err) {
     const struct toolset *set = &d->call.workspace->tools;
@@ -374,48 +305,130 @@ static bool would_pass_on_placeholder(const struct call *call) {
            strstr(action->target, PLACEHOLDER) && call_saw_placeholder(call);
 }
 
-static void begin(struct dispatch *d, dispatch_done_fn *on_done, void *ctx) {
-    struct workspace *workspace = d->call.workspace;
+/* Whether it is in the log, and is a call that can be judged. */
+static bool admit(struct dispatch *d) {
     struct error err = {0};
-    d->on_done = on_done;
-    d->ctx = ctx;
-    vec_push(&workspace->calls, d);
     cJSON *record =
         json_object("call", json_string(d->id), "tool", json_string(d->name), "args", json_copy(d->args));
-    if (!workspace_log(workspace, "call", record, &d->outcome.fatal)) {
-        refuse(d, "Not run: ", d->outcome.fatal.message);
-    } else if (workspace->stopping) {
-        refuse(d, STOPPED, NULL);
-    } else if (!describe(d, &err)) {
-        refuse(d, "Invalid call: ", err.message);
-    } else if (would_pass_on_placeholder(&d->call)) {
-        refuse(d,
-               "Not run: " PLACEHOLDER_MEANS ", and would be used in its place. Copy the file, or use edit. ",
-               "To search for the word, write \\[secret\\].");
-    } else if (d->call.tool->plan && consult_guard(d) != DECISION_REFUSE) {
-        d->state = CALL_PLANNING;
-        d->call.tool->plan(&d->call);
-    } else {
-        defer(run_earlier_hooks, d);
+    if (!workspace_log(d->call.workspace, "call", record, &d->outcome.fatal))
+        return refuse(d, "Not run: ", d->outcome.fatal.message);
+    if (d->call.workspace->stopping)
+        return refuse(d, STOPPED, NULL);
+    if (!describe(d, &err))
+        return refuse(d, "Invalid call: ", err.message);
+    return !would_pass_on_placeholder(&d->call) ||
+           refuse(d,
+                  "Not run: " PLACEHOLDER_MEANS
+                  ", and would be used in its place. Copy the file, or use edit. ",
+                  "To search for the word, write \\[secret\\].");
+}
+
+/* Waits until the tool gives the call back. */
+static void lend_to_tool(struct dispatch *d, enum call_state state, void (*work)(struct call *call)) {
+    d->state = state;
+    d->resume = NULL;
+    work(&d->call);
+    if (d->state != CALL_PASSING) {
+        d->sleeper = fiber_self();
+        fiber_wait();
     }
+}
+
+static void give_back(struct dispatch *d) {
+    if (d->sleeper)
+        defer(fiber_wake, d->sleeper);
+    d->sleeper = NULL;
+    d->state = CALL_PASSING;
+}
+
+static void run_tool(struct dispatch *d) {
+    struct call *call = &d->call;
+    AUTO_BUF(subject);
+    utf8_add_excerpt(&subject, str_of(call_subject(call)), MAX_SUBJECT_BYTES);
+    host_tell(call->workspace->host, "call/start",
+              json_object("id", json_string(d->id), "name", json_string(d->name), "subject",
+                          json_take_text(&subject)));
+    d->started_ms = clock_ms();
+    lend_to_tool(d, CALL_RUNNING, call->tool->start);
+    while (d->resume) {
+        if (!judge(d))
+            return;
+        lend_to_tool(d, CALL_RUNNING, d->resume);
+    }
+    if (!call->tool->concurrent && call->action.effect != EFFECT_READ && call->action.effect != EFFECT_WRITE)
+        live_reload(call->workspace->host);
+    d->outcome.needs_approval |= call->needs_approval;
+    if (!d->outcome.failed)
+        run_hooks(d, true);
+}
+
+static bool may_run(struct dispatch *d) {
+    if (!admit(d))
+        return false;
+    if (d->call.tool->plan && consult_guard(d) != DECISION_REFUSE)
+        lend_to_tool(d, CALL_PLANNING, d->call.tool->plan);
+    fiber_yield(); /* the calls that start together are all in the log before one runs */
+    bool hooked = d->call.workspace->tools.hooks && consult_guard(d) != DECISION_REFUSE;
+    return (!hooked || run_hooks(d, false)) && judge(d);
+}
+
+static void carry_out(struct dispatch *d, struct call_outcome *outcome) {
+    struct call *call = &d->call;
+    vec_push(&call->workspace->calls, d);
+    if (may_run(d))
+        run_tool(d);
+    fiber_yield(); /* our caller may free what a callback that woke us still uses */
+    report(d);
+    vec_remove_item(&call->workspace->calls, d);
+    if (call->tool && call->tool->release)
+        call->tool->release(call);
+    *outcome = d->outcome;
+    dispatch_release(d);
+}
+
+void dispatch_run(struct workspace *workspace, const char *id, const char *name, const cJSON *args,
+                  struct call_outcome *outcome) {
+    struct dispatch d;
+    dispatch_init(&d, workspace, id, name, args);
+    carry_out(&d, outcome);
+}
+
+void dispatch_run_own(struct workspace *workspace, const struct tool *tool, const char *purpose, cJSON *args,
+                      struct call_outcome *outcome) {
+    AUTO_FREE char *id = xformat("%s-%s", purpose, random_id(6).text);
+    struct dispatch d;
+    dispatch_init(&d, workspace, id, tool->name, args);
+    cJSON_Delete(args);
+    d.call.tool = tool;
+    carry_out(&d, outcome);
+}
+
+struct started {
+    struct dispatch d;
+    dispatch_done_fn *on_done;
+    void *ctx;
+};
+
+static void run_started(void *ctx) {
+    AUTO_FREE struct started *s = ctx;
+    AUTO_OUTCOME(outcome);
+    carry_out(&s->d, &outcome);
+    s->on_done(s->ctx, &outcome);
 }
 
 void dispatch_start(struct workspace *workspace, const char *id, const char *name, const cJSON *args,
                     dispatch_done_fn *on_done, void *ctx) {
-    begin(dispatch_new(workspace, id, name, args), on_done, ctx);
+    struct started *s = NEW(struct started, .on_done = on_done, .ctx = ctx);
+    dispatch_init(&s->d, workspace, id, name, args);
+    fiber_start(run_started, s);
 }
 
 void dispatch_start_own(struct workspace *workspace, const struct tool *tool, const char *id,
                         const cJSON *args, dispatch_done_fn *on_done, void *ctx) {
-    struct dispatch *d = dispatch_new(workspace, id, tool->name, args);
-    d->call.tool = tool;
-    begin(d, on_done, ctx);
-}
-
-static void decide_anew(struct dispatch *d) {
-    approval_withdraw(&d->approval);
-    d->state = CALL_PASSING;
-    decide(d);
+    struct started *s = NEW(struct started, .on_done = on_done, .ctx = ctx);
+    dispatch_init(&s->d, workspace, id, tool->name, args);
+    s->d.call.tool = tool;
+    fiber_start(run_started, s);
 }
 
 void dispatch_stop(struct workspace *workspace) {
@@ -425,7 +438,7 @@ void dispatch_stop(struct workspace *workspace) {
     vec_each (each, &workspace->calls) {
         struct dispatch *d = *each;
         if (d->state == CALL_ASKING)
-            decide_anew(d);
+            approval_interrupt(&d->approval);
         else if (d->state == CALL_HOOKED)
             workspace->tools.hooks->cancel(d->hooks);
         else if (d->state != CALL_PASSING && d->call.tool->cancel)
@@ -436,32 +449,31 @@ void dispatch_stop(struct workspace *workspace) {
 void dispatch_reconsider(struct workspace *workspace) {
     vec_each (d, &workspace->calls)
         if ((*d)->state == CALL_ASKING && consult_guard(*d) != DECISION_ASK)
-            decide_anew(*d);
+            approval_interrupt(&(*d)->approval);
 }
 
 bool dispatch_may_run_ahead(struct workspace *workspace, const char *name, const cJSON *args) {
     const struct offer *offer = toolset_find(&workspace->tools, name);
     if (!offer || !offer->tool->concurrent)
         return false;
-    struct dispatch *d = dispatch_new(workspace, "", name, args);
-    bool allowed = describe(d, NULL) && consult_guard(d) == DECISION_ALLOW;
-    dispatch_free(d);
-    return allowed;
+    AUTO(dispatch_release) struct dispatch d;
+    dispatch_init(&d, workspace, "", name, args);
+    return describe(&d, NULL) && consult_guard(&d) == DECISION_ALLOW;
 }
+
+/* What a tool calls */
 
 void call_finish(struct call *call) {
     struct dispatch *d = CONTAINER_OF(call, struct dispatch, call);
     if (d->state == CALL_RUNNING)
         strings_add(&call->workspace->told_in_round, buf_cstr(&call->result));
-    defer(d->state == CALL_PLANNING ? run_earlier_hooks : on_ran, d);
-    d->state = CALL_PASSING;
+    give_back(d);
 }
 
 void call_judge_again(struct call *call, void (*resume)(struct call *call)) {
     struct dispatch *d = CONTAINER_OF(call, struct dispatch, call);
-    d->state = CALL_PASSING;
     d->resume = resume;
-    defer(decide, d);
+    give_back(d);
 }
 
 void call_fail(struct call *call, const char *format, ...) {

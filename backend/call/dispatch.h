@@ -14,14 +14,23 @@ struct call_outcome {
 
 void call_outcome_release(struct call_outcome *outcome);
 
+#define AUTO_OUTCOME(name) AUTO(call_outcome_release) struct call_outcome name = {0}
+
+/* These two wait, and fill `outcome`, also for an unknown tool, bad arguments or a refusal. They copy their
+ * arguments. `args` is an object, or else a string with what the model sent in place of one. */
+
+void dispatch_run(struct workspace *workspace, const char *id, const char *name, const cJSON *args,
+                  struct call_outcome *outcome);
+/* For a call that the program makes itself, whether or not the model is offered that tool. Its id starts with
+ * `purpose`. It takes `args`. */
+void dispatch_run_own(struct workspace *workspace, const struct tool *tool, const char *purpose, cJSON *args,
+                      struct call_outcome *outcome);
+
 typedef void dispatch_done_fn(void *ctx, struct call_outcome *outcome);
 
-/* Copies its arguments; `args` is an object, or else a string with what the model sent in place of one.
- * on_done runs exactly once, never before this returns, and reports an unknown tool, bad arguments and a
- * refusal too. */
+/* The first, on a fiber of its own. on_done runs exactly once, never before this returns. */
 void dispatch_start(struct workspace *workspace, const char *id, const char *name, const cJSON *args,
                     dispatch_done_fn *on_done, void *ctx);
-/* The same for a call that the program makes itself, whether or not the model is offered that tool. */
 void dispatch_start_own(struct workspace *workspace, const struct tool *tool, const char *id,
                         const cJSON *args, dispatch_done_fn *on_done, void *ctx);
 /* Brings every call to its end, and sets `workspace->stopping`, under which no new one runs. Safe to repeat.

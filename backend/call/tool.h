@@ -3,6 +3,8 @@
  * scrubs secrets and repairs the result's UTF-8. A call goes through:
  *
  *     describe → (refused?) → plan → (approval) → start → call_finish → release
+ *
+ * `plan`, `start` and a `resume` run on the call's fiber, so they may wait (io/fiber.h).
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 #include "host/host.h"
 
-#include "io/timer.h"
+#include "io/fiber.h"
 
 struct question {
     struct host *host;
@@ -19,10 +19,29 @@ void host_notice(struct host *host, const char *level, const char *text) {
     host_tell(host, "notice", json_object("level", json_string(level), "text", json_string(text)));
 }
 
+void host_warn(struct host *host, const char *format, ...) {
+    AUTO_BUF(text);
+    va_list args;
+    va_start(args, format);
+    buf_addv(&text, format, args);
+    va_end(args);
+    host_notice(host, "warn", buf_cstr(&text));
+}
+
 void host_ask(struct host *host, struct question **slot, const char *topic, cJSON *params,
               host_answer_fn *on_answer, void *ctx) {
     *slot = NEW(struct question, .host = host, .slot = slot, .on_answer = on_answer, .ctx = ctx);
     host->ops->ask(host, *slot, topic, params ? params : cJSON_CreateObject());
+}
+
+static void on_awaited(void *fiber, const cJSON *answer) {
+    fiber_pass(fiber, answer);
+}
+
+const cJSON *host_await(struct host *host, const char *topic, cJSON *params) {
+    struct question *question;
+    host_ask(host, &question, topic, params, on_awaited, fiber_self());
+    return fiber_wait();
 }
 
 static void question_free(struct question *question) {

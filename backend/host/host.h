@@ -34,6 +34,7 @@ struct host {
 void host_tell(struct host *host, const char *event, cJSON *params);
 /* `level` is "info" or "warn". */
 void host_notice(struct host *host, const char *level, const char *text);
+void host_warn(struct host *host, const char *format, ...) PRINTF(2);
 
 /* `answer` is borrowed; it is NULL if this host cannot answer such a question. */
 typedef void host_answer_fn(void *ctx, const cJSON *answer);
@@ -42,6 +43,9 @@ typedef void host_answer_fn(void *ctx, const cJSON *answer);
  * withdrawn. Until then `*slot` holds the question; afterwards, NULL. */
 void host_ask(struct host *host, struct question **slot, const char *topic, cJSON *params,
               host_answer_fn *on_answer, void *ctx);
+/* The same for a question that the host answers at once. It waits (io/fiber.h), and the answer lasts until
+ * the next wait. */
+const cJSON *host_await(struct host *host, const char *topic, cJSON *params);
 /* Returns whether `*slot` held a question. */
 bool host_withdraw(struct question **slot);
 

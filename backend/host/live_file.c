@@ -4,34 +4,14 @@
 #include "base/hash.h"
 #include "base/path.h"
 #include "host/buffer_text.h"
+#include "io/fiber.h"
 
 #include <unistd.h>
 
 #define CHANGED "it changed while this call waited. Read it again"
 
-struct visit {
-    struct host *host;
-    char *path;
-    const struct live_change *change;
-    struct question *question;
-    struct live_file file;
-    struct buf lines; /* of the buffer */
-    live_file_fn *on_done;
-    void *ctx;
-};
-
-static void finish(struct visit *visit) {
-    visit->on_done(visit->ctx, &visit->file);
-    buf_release(&visit->file.bytes);
-    buf_release(&visit->lines);
-    free(visit->path);
-    free(visit);
-}
-
-static void refuse(struct visit *visit, const char *why) {
-    error_set(&visit->file.error, ERROR_FAILED, "Nothing was written to %s: %s.", path_name(visit->path),
-              why);
-    finish(visit);
+void live_file_release(struct live_file *file) {
+    buf_release(&file->bytes);
 }
 
 static struct buffer_format format_of(const cJSON *buffer) {
@@ -41,130 +21,120 @@ static struct buffer_format format_of(const cJSON *buffer) {
                                   .endofline = json_get_bool(buffer, "endofline")};
 }
 
-/* `buffer` is the answer to `buffer/read`. */
-static bool load(struct visit *visit, const cJSON *buffer) {
-    struct live_file *file = &visit->file;
+static const cJSON *ask_for_buffer(struct host *host, const char *path, bool even_saved) {
+    return host_await(host, "buffer/read",
+                      json_object("path", json_string(path), "even_saved", json_flag(even_saved), "max_bytes",
+                                  json_number(MAX_LIVE_FILE_BYTES)));
+}
+
+/* `buffer` is the answer to that, whose `lines` it adds. */
+static bool load(struct live_file *file, const char *path, const cJSON *buffer, struct buf *lines) {
     struct buffer_format format = format_of(buffer);
     struct error err = {0};
-    if (json_get(buffer, "lines"))
-        base64_decode(&visit->lines, str_of(json_get_string(buffer, "lines")));
-    file->unsaved = json_get_bool(buffer, "modified");
+    *file = (struct live_file){.unsaved = json_get_bool(buffer, "modified")};
+    base64_decode(lines, str_of(json_get_string(buffer, "lines")));
     if (json_get(buffer, "error"))
-        return error_set(&file->error, ERROR_FAILED, "%s: %s", visit->path, json_get_string(buffer, "error"));
+        return error_set(&file->error, ERROR_FAILED, "%s: %s", path, json_get_string(buffer, "error"));
     if (file->unsaved) {
         file->exists = true;
-        return buffer_text_encode(&file->bytes, buf_str(&visit->lines), &format) ||
+        return buffer_text_encode(&file->bytes, buf_str(lines), &format) ||
                error_set(&file->error, ERROR_FAILED,
-                         "the user's unsaved text of %s does not fit its encoding, %s", visit->path,
+                         "the user's unsaved text of %s does not fit its encoding, %s", path,
                          format.fileencoding);
     }
-    file->exists = file_read_resolved(visit->path, MAX_LIVE_FILE_BYTES, &file->bytes, &err);
+    file->exists = file_read_resolved(path, MAX_LIVE_FILE_BYTES, &file->bytes, &err);
     if (!file->exists && err.kind != ERROR_NOT_FOUND)
         file->error = err;
     return !file->error.kind;
 }
 
-static void ask_for_buffer(struct visit *visit, bool even_saved, host_answer_fn *on_answer) {
-    host_ask(visit->host, &visit->question, "buffer/read",
-             json_object("path", json_string(visit->path), "even_saved", json_flag(even_saved), "max_bytes",
-                         json_number(MAX_LIVE_FILE_BYTES)),
-             on_answer, visit);
-}
-
-static void on_buffer_to_read(void *visit, const cJSON *buffer) {
-    load(visit, buffer);
-    finish(visit);
-}
-
-void live_read(struct host *host, const char *path, live_file_fn *on_done, void *ctx) {
-    ask_for_buffer(NEW(struct visit, .host = host, .path = xstrdup(path), .on_done = on_done, .ctx = ctx),
-                   false, on_buffer_to_read);
+bool live_load(struct live_file *file, struct host *host, const char *path) {
+    AUTO_BUF(lines);
+    return load(file, path, ask_for_buffer(host, path, false), &lines);
 }
 
 void live_reload(struct host *host) {
     host_tell(host, "files/changed", cJSON_CreateObject());
 }
 
-/* Ends the visit if it may not go on. */
-static bool announce(struct visit *visit) {
-    if (!visit->change->on_writing || visit->change->on_writing(visit->ctx, &visit->file.error))
-        return true;
-    finish(visit);
-    return false;
+static bool refuse(struct live_file *file, const char *path, const char *why) {
+    return error_set(&file->error, ERROR_FAILED, "Nothing was written to %s: %s.", path_name(path), why);
 }
 
-static void write_disk(struct visit *visit, bool is_open) {
-    if (!announce(visit))
-        return;
-    if (file_write_resolved(visit->path, visit->change->after, 0666, &visit->file.error) && is_open)
-        live_reload(visit->host);
-    finish(visit);
-}
-
-static void on_edited(void *visit, const cJSON *answer) {
-    if (json_get_bool(answer, "done"))
-        finish(visit);
-    else
-        refuse(visit, json_get(answer, "error") ? json_get_string(answer, "error") : CHANGED);
-}
-
-/* The editor writes a saved buffer itself, as nothing else tells it that the file's new time is no news. */
-static void edit_buffer(struct visit *visit, const cJSON *buffer, struct str lines,
-                        const struct buffer_format *format) {
-    if (!announce(visit))
-        return;
-    host_ask(visit->host, &visit->question, "buffer/edit",
-             json_object("path", json_string(visit->path), "buffer", json_copy(json_get(buffer, "buffer")),
-                         "tick", json_copy(json_get(buffer, "tick")), "changes",
-                         buffer_text_changes(buf_str(&visit->lines), lines), "bomb", json_bool(format->bomb),
-                         "endofline", json_bool(format->endofline), "write", json_bool(!visit->file.unsaved)),
-             on_edited, visit);
-}
-
-/* Whether the saved buffer is just its file, and writing `lines` from it would give exactly the new bytes. */
-static bool can_write_through(const struct visit *visit, struct str lines, struct buffer_format format) {
+/* Whether a saved buffer with the lines `old` is just its file, and writing `new` from it would give exactly
+ * the bytes `after`. */
+static bool can_write_through(const struct live_file *file, struct str old, struct str new, struct str after,
+                              struct buffer_format format) {
     AUTO_BUF(written);
     AUTO_BUF(on_disk);
-    return !visit->change->contested && visit->lines.len && access(visit->path, W_OK) == 0 &&
-           buffer_text_encode(&written, lines, &format) &&
-           str_equal(buf_str(&written), visit->change->after) &&
-           buffer_text_decode(&on_disk, buf_str(&visit->file.bytes), &format) &&
-           str_equal(buf_str(&on_disk), buf_str(&visit->lines));
+    return old.len && buffer_text_encode(&written, new, &format) && str_equal(buf_str(&written), after) &&
+           buffer_text_decode(&on_disk, buf_str(&file->bytes), &format) && str_equal(buf_str(&on_disk), old);
 }
 
-static void write_open_file(struct visit *visit, const cJSON *buffer) {
+bool live_save(struct live_file *file, struct host *host, const char *path, const struct live_change *change,
+               void *ctx) {
+    const cJSON *buffer = ask_for_buffer(host, path, true);
     struct buffer_format format = format_of(buffer);
-    AUTO_BUF(lines);
-    bool locked = json_get_bool(buffer, "locked"),
-         fits = buffer_text_decode(&lines, visit->change->after, &format);
+    bool is_open = json_get(buffer, "buffer"), locked = json_get_bool(buffer, "locked");
+    AUTO_BUF(old);
+    AUTO_BUF(new);
+    if (!load(file, path, buffer, &old))
+        return false;
+    if (change->before ? !file->exists || !str_equal(buf_str(&file->bytes), *change->before) : file->exists)
+        return refuse(file, path, CHANGED);
     if (json_get_bool(buffer, "running"))
-        refuse(visit, "it is a session in which a turn is running");
-    else if (!locked && fits && (visit->file.unsaved || can_write_through(visit, buf_str(&lines), format)))
-        edit_buffer(visit, buffer, buf_str(&lines), &format);
-    else if (!visit->file.unsaved)
-        write_disk(visit, true);
-    else
-        refuse(visit, locked ? "the user has unsaved changes to it, in a buffer that may not be edited"
+        return refuse(file, path, "it is a session in which a turn is running");
+    /* The editor writes a saved buffer itself, as nothing else tells it that the file's new time is no news.
+     */
+    bool in_buffer =
+        is_open && !locked && buffer_text_decode(&new, change->after, &format) &&
+        (file->unsaved || (!change->contested && access(path, W_OK) == 0 &&
+                           can_write_through(file, buf_str(&old), buf_str(&new), change->after, format)));
+    if (file->unsaved && !in_buffer)
+        return refuse(file, path,
+                      locked ? "the user has unsaved changes to it, in a buffer that may not be edited"
                              : "the new text does not fit its buffer's encoding");
+    if (change->on_writing && !change->on_writing(ctx, &file->error))
+        return false;
+    if (!in_buffer) {
+        if (file_write_resolved(path, change->after, 0666, &file->error) && is_open)
+            live_reload(host);
+        return !file->error.kind;
+    }
+    const cJSON *answer = host_await(
+        host, "buffer/edit",
+        json_object("path", json_string(path), "buffer", json_copy(json_get(buffer, "buffer")), "tick",
+                    json_copy(json_get(buffer, "tick")), "changes",
+                    buffer_text_changes(buf_str(&old), buf_str(&new)), "bomb", json_bool(format.bomb),
+                    "endofline", json_bool(format.endofline), "write", json_bool(!file->unsaved)));
+    const char *why = json_get_string(answer, "error");
+    return json_get_bool(answer, "done") || refuse(file, path, why ? why : CHANGED);
 }
 
-static void on_buffer_to_write(void *ctx, const cJSON *buffer) {
-    struct visit *visit = ctx;
-    const struct live_file *file = &visit->file;
-    const struct str *before = visit->change->before;
-    if (!load(visit, buffer))
-        finish(visit);
-    else if (before ? !file->exists || !str_equal(buf_str(&file->bytes), *before) : file->exists)
-        refuse(visit, CHANGED);
-    else if (json_get(buffer, "buffer"))
-        write_open_file(visit, buffer);
+struct visit {
+    struct host *host;
+    const char *path;
+    const struct live_change *change;
+    live_file_fn *on_done;
+    void *ctx;
+};
+
+static void run_visit(void *ctx) {
+    struct visit visit = *(struct visit *)ctx;
+    AUTO_FREE char *path = xstrdup(visit.path);
+    AUTO(live_file_release) struct live_file file;
+    if (visit.change)
+        live_save(&file, visit.host, path, visit.change, visit.ctx);
     else
-        write_disk(visit, false);
+        live_load(&file, visit.host, path);
+    visit.on_done(visit.ctx, &file);
+}
+
+void live_read(struct host *host, const char *path, live_file_fn *on_done, void *ctx) {
+    fiber_start(run_visit, &(struct visit){host, path, NULL, on_done, ctx});
 }
 
 void live_write(struct host *host, const char *path, const struct live_change *change, live_file_fn *on_done,
                 void *ctx) {
-    ask_for_buffer(NEW(struct visit, .host = host, .path = xstrdup(path), .change = change,
-                       .on_done = on_done, .ctx = ctx),
-                   true, on_buffer_to_write);
+    fiber_start(run_visit, &(struct visit){host, path, change, on_done, ctx});
 }

@@ -1,7 +1,6 @@
 /* A file as the user sees it: the buffer, while that has unsaved changes, and otherwise the disk.
  *
- * Paths are resolved, and no link in them is followed. Each callback runs exactly once, never before its
- * function returns. There is nothing to cancel: the editor answers at once. */
+ * Paths are resolved, and no link in them is followed. The editor is asked, and answers at once. */
 #pragma once
 
 #include "host/host.h"
@@ -17,6 +16,11 @@ struct live_file {
     bool unsaved; /* the bytes are those that `:write` would give; the disk has others */
     struct buf bytes;
 };
+
+void live_file_release(struct live_file *file);
+
+/* Waits, and fills `file`. Returns whether it has no error. */
+bool live_load(struct live_file *file, struct host *host, const char *path);
 
 /* `file` is borrowed, but its bytes may be moved out. */
 typedef void live_file_fn(void *ctx, struct live_file *file);
@@ -34,6 +38,9 @@ struct live_change {
 /* Makes the change, which must last until the end, unless the file no longer holds `before`. An open buffer
  * changes as little as it can, in one undo step. If it had unsaved changes the disk is left alone, and
  * `unsaved` says so. */
+/* It waits. `on_writing` gets `ctx`. */
+bool live_save(struct live_file *file, struct host *host, const char *path, const struct live_change *change,
+               void *ctx);
 void live_write(struct host *host, const char *path, const struct live_change *change, live_file_fn *on_done,
                 void *ctx);
 

@@ -50,7 +50,7 @@ static struct str repair_escapes(struct str text, struct buf *storage) {
 }
 
 static bool is_large(const cJSON *node) {
-    return cJSON_IsNumber(node) && fabs(node->valuedouble) >= 1e15;
+    return fabs(node->valuedouble) >= 1e15;
 }
 
 static bool holds_large(const cJSON *node) {
@@ -148,8 +148,12 @@ cJSON *json_load(const char *path, struct error *err) {
     return root;
 }
 
+/* Most names differ in their first letter, and each event of a stream is asked for some twenty members. */
 cJSON *json_get(const cJSON *object, const char *key) {
-    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;
+    json_each (member, key && object && object->type & cJSON_Object ? object : NULL)
+        if (member->string && *member->string == *key && strcmp(member->string, key) == 0)
+            return member;
+    return NULL;
 }
 
 cJSON *json_follow(const cJSON *node, const char *const *keys) {
@@ -158,7 +162,8 @@ cJSON *json_follow(const cJSON *node, const char *const *keys) {
 }
 
 const char *json_get_string(const cJSON *object, const char *key) {
-    return cJSON_GetStringValue(json_get(object, key));
+    const cJSON *node = json_get(object, key);
+    return node ? cJSON_GetStringValue(node) : NULL;
 }
 
 const char *json_get_text(const cJSON *object, const char *key) {

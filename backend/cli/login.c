@@ -6,12 +6,6 @@
 
 #include <stdio.h>
 
-static void show_url(const char *url) {
-    AUTO_FREE char *text = xformat("Continue in your browser. If it does not open, go to:\n\n%s\n\n", url);
-    console_print(stderr, str_of(text));
-    oauth_open_browser(url);
-}
-
 /* The MCP server of that name in the current project, which the caller frees. */
 static cJSON *find_server(const char *name, struct error *err) {
     AUTO_PROJECT *project = project_open(".", err);
@@ -34,7 +28,7 @@ static cJSON *find_server(const char *name, struct error *err) {
 static int log_in_to_chatgpt(void) {
     AUTO(settings_release) struct settings settings = {0};
     struct error err = {0};
-    if (!settings_load(&settings, NULL, &err) || !chatgpt_login(&settings, show_url, &err))
+    if (!settings_load(&settings, NULL, &err) || !chatgpt_login(&settings, &err))
         return command_fail(&err);
     puts("Logged in to ChatGPT.");
     AUTO_FREE char *path = paths_config("settings.json");
@@ -52,7 +46,7 @@ int command_login(int argc, char **argv) {
     if (streq(argv[1], "chatgpt"))
         return log_in_to_chatgpt();
     AUTO_JSON cJSON *server = find_server(argv[1], &err);
-    if (!server || !mcp_login(server, show_url, &err))
+    if (!server || !mcp_login(server, &err))
         return command_fail(&err);
     printf("Logged in to %s.\n", argv[1]);
     return EXIT_COMPLETED;

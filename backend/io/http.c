@@ -1,29 +1,22 @@
 /* Runs transfers on the loop. Only a request's own timer keeps the loop alive, never a socket. */
-#include "io/http.h"
-
 #include "io/http_transfer.h"
 #include "io/http_url.h"
 #include "io/stream.h"
 #include "io/timer.h"
 
 #include <openssl/crypto.h>
-#include <uv.h>
+#include <sys/ioctl.h>
 
 enum {
     ABANDONED_MS = 5000,
     WARM_FOR_MS = 60000
 };
 
-struct http {
-    struct transfer transfer;
-    struct http_options options; /* only its numbers and callbacks; without on_done, it is abandoned */
-    uv_timer_t timer;            /* the idle limit, and the way to end from the loop */
-    bool head_reported, ended;
-};
-
 struct polled {
     uv_poll_t poll;
     curl_socket_t fd;
+    int events;
+    struct timer *rest;
 };
 
 static struct {
@@ -31,32 +24,29 @@ static struct {
     uv_timer_t *timer;
     VEC(struct http *) requests;
     bool closing;
+    uint64_t rest_ms; /* asked for while the current socket is served */
     char *warm_origin;
     uint64_t warmed_ms;
 } pool;
 
-static void on_request_closed(uv_handle_t *handle) {
-    free(handle->data);
-}
-
 static void finish(size_t index) {
     struct http *request = pool.requests.items[index];
     vec_remove(&pool.requests, index);
-    if (request->transfer.easy) /* else it has become `tls` */
-        curl_multi_remove_handle(pool.multi, request->transfer.easy);
+    if (request->easy) /* else it has become `tls` */
+        curl_multi_remove_handle(pool.multi, request->easy);
     if (request->options.on_done)
-        request->options.on_done(request->options.ctx, &request->transfer.response);
-    transfer_release(&request->transfer);
-    uv_close((uv_handle_t *)&request->timer, on_request_closed);
+        request->options.on_done(request->options.ctx, &request->response);
+    transfer_release(request);
+    handle_discard(request);
 }
 
 static bool is_heard(const struct http *request) {
-    return request->options.on_done && request->transfer.response.error.kind != ERROR_CANCELLED;
+    return request->options.on_done && request->response.error.kind != ERROR_CANCELLED;
 }
 
 static void report_progress(struct http *request) {
-    struct http_response *response = &request->transfer.response;
-    if (request->transfer.head_complete && !request->head_reported) {
+    struct http_response *response = &request->response;
+    if (request->head_complete && !request->head_reported) {
         request->head_reported = true;
         if (request->options.on_head && is_heard(request))
             request->options.on_head(request->options.ctx, response);
@@ -75,8 +65,8 @@ static void dispatch(void) {
     int left;
     for (const CURLMsg *message; (message = curl_multi_info_read(pool.multi, &left));)
         vec_each (request, &pool.requests)
-            if ((*request)->transfer.easy == message->easy_handle && !(*request)->ended) {
-                transfer_conclude(&(*request)->transfer, message->data.result);
+            if ((*request)->easy == message->easy_handle && !(*request)->ended) {
+                transfer_conclude(*request, message->data.result);
                 (*request)->ended = true;
             }
     for (size_t i = 0; i < pool.requests.len;) {
@@ -98,41 +88,57 @@ static void drive(curl_socket_t fd, int events) {
     dispatch();
 }
 
+static void watch(void *ctx);
+
 static void on_ready(uv_poll_t *poll, int status, int events) {
+    struct polled *polled = (struct polled *)poll;
+    int unread;
     /* On an error libuv stops watching. Reading and writing lets libcurl find out which error it was. */
     if (status < 0)
         events = UV_READABLE | UV_WRITABLE;
-    drive(((struct polled *)poll)->fd,
+    pool.rest_ms = 0;
+    drive(polled->fd,
           (events & UV_READABLE ? CURL_CSELECT_IN : 0) | (events & UV_WRITABLE ? CURL_CSELECT_OUT : 0));
+    if (pool.rest_ms && polled->events == UV_READABLE && ioctl(polled->fd, FIONREAD, &unread) == 0 &&
+        !unread) {
+        uv_poll_stop(poll);
+        timer_set(&polled->rest, pool.rest_ms, watch, polled);
+    }
+}
+
+static void watch(void *ctx) {
+    struct polled *polled = ctx;
+    uv_poll_start(&polled->poll, polled->events, on_ready);
+}
+
+void http_rest(uint64_t rest_ms) {
+    pool.rest_ms = rest_ms;
 }
 
 static int on_socket_change(CURL *easy, curl_socket_t fd, int what, void *ctx, void *assigned) {
-    (void)easy, (void)ctx;
     struct polled *polled = assigned;
-    if (what == CURL_POLL_REMOVE) {
-        if (polled)
-            handle_discard(&polled->poll);
+    if (!polled && what == CURL_POLL_REMOVE)
         return 0;
-    }
     if (!polled) {
         polled = NEW(struct polled, .fd = fd);
         uv_poll_init_socket(uv_default_loop(), &polled->poll, fd);
         uv_unref((uv_handle_t *)&polled->poll);
         curl_multi_assign(pool.multi, fd, polled);
     }
-    uv_poll_start(&polled->poll,
-                  (what & CURL_POLL_IN ? UV_READABLE : 0) | (what & CURL_POLL_OUT ? UV_WRITABLE : 0),
-                  on_ready);
+    timer_stop(&polled->rest);
+    polled->events = (what & CURL_POLL_IN ? UV_READABLE : 0) | (what & CURL_POLL_OUT ? UV_WRITABLE : 0);
+    if (what == CURL_POLL_REMOVE)
+        handle_discard(polled);
+    else
+        watch(polled);
     return 0;
 }
 
 static void on_curl_due(uv_timer_t *timer) {
-    (void)timer;
     drive(CURL_SOCKET_TIMEOUT, 0);
 }
 
 static int on_timer_change(CURLM *multi, long delay_ms, void *ctx) {
-    (void)multi, (void)ctx;
     if (delay_ms < 0)
         return uv_timer_stop(pool.timer);
     return uv_timer_start(pool.timer, on_curl_due, (uint64_t)delay_ms, 0);
@@ -164,17 +170,16 @@ static void close_pool(void) {
 /* Requests */
 
 static void on_request_due(uv_timer_t *timer) {
-    struct http *request = timer->data;
-    struct transfer *t = &request->transfer;
-    uint64_t silent_ms = clock_ms() - t->active_ms, limit_ms = request->options.idle_timeout_ms;
+    struct http *request = (struct http *)timer;
+    uint64_t silent_ms = clock_ms() - request->active_ms, limit_ms = request->options.idle_timeout_ms;
     if (!request->ended && request->options.on_done) {
         if (silent_ms < limit_ms) {
             uv_timer_start(timer, on_request_due, limit_ms - silent_ms, 0);
             return;
         }
-        error_set(&t->response.error, ERROR_FAILED, "%s timed out: it sent nothing for %g s", t->origin,
-                  (double)limit_ms / 1000);
-        t->response.transient = true;
+        error_set(&request->response.error, ERROR_FAILED, "%s timed out: it sent nothing for %g s",
+                  request->origin, (double)limit_ms / 1000);
+        request->response.transient = true;
     }
     request->ended = true;
     dispatch();
@@ -187,25 +192,38 @@ static void end_soon(struct http *request) {
 
 struct http *http_start(const struct http_options *options) {
     struct http *request = NEW(struct http, .options = *options);
-    bool ready = transfer_init(&request->transfer, options);
     if (!pool.multi)
         open_pool();
     vec_push(&pool.requests, request);
     uv_timer_init(uv_default_loop(), &request->timer);
-    request->timer.data = request;
-    if (ready) {
+    if (transfer_init(request)) {
         uint64_t limit_ms = options->idle_timeout_ms;
         uv_timer_start(&request->timer, on_request_due, limit_ms ? limit_ms : UINT64_MAX, 0);
-        curl_multi_add_handle(pool.multi, request->transfer.easy);
+        curl_multi_add_handle(pool.multi, request->easy);
     } else {
         end_soon(request);
     }
     return request;
 }
 
+static void keep_response(void *ctx, struct http_response *response) {
+    *(struct http_response *)ctx = *response;
+    *response = (struct http_response){0};
+    uv_stop(uv_default_loop());
+}
+
+bool http_perform(const struct http_options *options, struct http_response *response) {
+    struct http_options keeping = *options;
+    keeping.on_done = keep_response;
+    keeping.ctx = response;
+    http_start(&keeping);
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    return !response->error.kind && http_is_success(response);
+}
+
 void http_cancel(struct http *request) {
-    error_set(&request->transfer.response.error, ERROR_CANCELLED, "cancelled");
-    request->transfer.response.transient = false;
+    error_set(&request->response.error, ERROR_CANCELLED, "cancelled");
+    request->response.transient = false;
     end_soon(request);
 }
 
@@ -218,7 +236,7 @@ void http_abandon(struct http *request) {
 void http_warm_up(const char *url) {
     AUTO_FREE char *origin = url_origin(url);
     bool warm = streq(origin, pool.warm_origin) && clock_ms() - pool.warmed_ms < WARM_FOR_MS;
-    if (warm || !str_starts(str_of(origin), "https:"))
+    if (warm || !text_starts(origin, "https:"))
         return;
     /* libcurl does not reuse a connection that was only opened, so it has to carry a request. */
     http_abandon(http_start(&(struct http_options){.url = origin, .method = "HEAD"}));
@@ -226,15 +244,8 @@ void http_warm_up(const char *url) {
     pool.warmed_ms = clock_ms();
 }
 
-static void on_shutdown(void *ctx) {
-    (void)ctx;
-    if (!pool.multi)
-        return;
-    pool.closing = true;
-    close_pool();
-}
-
 void http_shutdown(void) {
-    if (pool.multi)
-        defer(on_shutdown, NULL);
+    pool.closing = pool.multi != NULL;
+    if (pool.closing)
+        close_pool();
 }

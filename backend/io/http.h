@@ -64,11 +64,14 @@ void http_cancel(struct http *request);
 /* For a caller who has all it needs: no callback runs any more, not even on_done. The transfer gets a moment
  * to end by itself, which saves its connection for reuse, but does not keep the loop alive. */
 void http_abandon(struct http *request);
+/* From on_data: its connection is left unread for that long, once all that has come is read. To wake for each
+ * word of a slow stream costs many times more than to read them. */
+void http_rest(uint64_t rest_ms);
 /* Connects to the server of an https URL ahead of need, sending only `HEAD /`. */
 void http_warm_up(const char *url);
 
-/* Blocks until the transfer ends, so it is for short time limits and for commands that do nothing else. It
- * uses no callbacks. Returns whether a 2xx response came; the caller releases `response` either way. */
+/* Runs the loop until the transfer ends, so it is for commands that do nothing else. It uses no callbacks.
+ * Returns whether a 2xx response came; the caller releases `response` either way. */
 bool http_perform(const struct http_options *options, struct http_response *response);
 void http_response_release(struct http_response *response);
 

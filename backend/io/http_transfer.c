@@ -36,8 +36,7 @@ void http_set_header(struct strings *headers, const char *name, const char *valu
     char *line = xformat("%s: %s", name, value);
     vec_each (old, headers)
         if (header_value(*old, name)) {
-            free(*old);
-            *old = line;
+            string_replace(old, line);
             return;
         }
     strings_take(headers, line);
@@ -58,7 +57,7 @@ int64_t http_retry_after_ms(const struct http_response *response) {
     return date < 0 ? wait_ms : GREATER(date - time(NULL), 0) * 1000;
 }
 
-static bool add_headers(struct transfer *t, const struct strings *headers) {
+static bool add_headers(struct http *t, const struct strings *headers) {
     /* Otherwise a large body waits a round trip for leave to be sent. */
     t->headers = curl_slist_append(NULL, "Expect:");
     for (size_t i = 0; headers && i < headers->len; i++) {
@@ -76,7 +75,7 @@ static bool add_headers(struct transfer *t, const struct strings *headers) {
 /* libcurl's callbacks. They only record what came. */
 
 static size_t on_header(char *data, size_t size, size_t count, void *ctx) {
-    struct transfer *t = ctx;
+    struct http *t = ctx;
     struct http_response *response = &t->response;
     struct str line = str_trim_end((struct str){data, size * count});
     t->active_ms = clock_ms();
@@ -97,19 +96,19 @@ static size_t on_header(char *data, size_t size, size_t count, void *ctx) {
 }
 
 static size_t on_body(char *data, size_t size, size_t count, void *ctx) {
-    struct transfer *t = ctx;
+    struct http *t = ctx;
     struct str bytes = {data, size * count};
     t->active_ms = clock_ms();
-    if (!t->streams || !http_is_success(&t->response))
-        bytes = str_upto(bytes, t->max_bytes - t->response.body.len);
+    size_t max_bytes = t->options.max_bytes ? t->options.max_bytes : DEFAULT_MAX_BYTES;
+    if (!t->options.on_data || !http_is_success(&t->response)) /* else it is taken away as it comes */
+        bytes = str_upto(bytes, max_bytes - t->response.body.len);
     buf_add(&t->response.body, bytes);
     t->response.truncated = bytes.len < size * count;
     return bytes.len;
 }
 
 static curl_socket_t open_public_socket(void *ctx, curlsocktype purpose, struct curl_sockaddr *to) {
-    (void)purpose;
-    struct transfer *t = ctx;
+    struct http *t = ctx;
     if (address_is_public(&to->addr))
         return socket(to->family, to->socktype, to->protocol);
     t->refused_address = true;
@@ -118,23 +117,14 @@ static curl_socket_t open_public_socket(void *ctx, curlsocktype purpose, struct 
 
 /* No child process may inherit a connection that carries credentials. */
 static int on_socket_opened(void *ctx, curl_socket_t fd, curlsocktype purpose) {
-    (void)ctx, (void)purpose;
     return fcntl(fd, F_SETFD, FD_CLOEXEC) < 0 ? CURL_SOCKOPT_ERROR : CURL_SOCKOPT_OK;
 }
 
 /* Setting up */
 
-/* libcurl does not say whether it used the user's proxy, which may well be private, so we choose for it. */
-static void choose_proxy(struct transfer *t, const struct http_options *options) {
-    bool secure = options->dial == DIAL_TUNNEL || str_starts(str_of(t->origin), "https:");
-    t->proxy = options->no_proxy ? "" : url_proxy(options->url, secure);
-    curl_easy_setopt(t->easy, CURLOPT_PROXY, t->proxy);
-    curl_easy_setopt(t->easy, CURLOPT_NOPROXY, "");
-}
-
-static void set_connection(struct transfer *t, const struct http_options *options) {
+static void set_connection(struct http *t, const struct http_options *options) {
+    bool secure = text_starts(t->origin, "https:");
     curl_easy_setopt(t->easy, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(t->easy, CURLOPT_TCP_NODELAY, 1L);
     curl_easy_setopt(t->easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(t->easy, CURLOPT_SOCKOPTFUNCTION, on_socket_opened);
     curl_easy_setopt(t->easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
@@ -144,12 +134,18 @@ static void set_connection(struct transfer *t, const struct http_options *option
     curl_easy_setopt(t->easy, CURLOPT_QUICK_EXIT, 1L); /* or a cancel waits for the name server */
 #endif
     curl_easy_setopt(t->easy, CURLOPT_FRESH_CONNECT, (long)options->at_most_once);
-    if (options->no_proxy || options->public_only || options->dial)
-        choose_proxy(t, options);
-    if (str_starts(str_of(t->origin), "https:") || str_starts(str_of(t->proxy), "https:"))
+    curl_easy_setopt(t->easy, CURLOPT_PIPEWAIT, (long)secure); /* for a warm-up that is under way */
+    curl_easy_setopt(t->easy, CURLOPT_CONNECT_ONLY, (long)(options->dial != DIAL_NONE));
+    curl_easy_setopt(t->easy, CURLOPT_HTTPPROXYTUNNEL, (long)(options->dial == DIAL_TUNNEL));
+    /* libcurl does not say whether it used the user's proxy, which may well be private, so we choose for it.
+     */
+    if (options->no_proxy || options->public_only || options->dial) {
+        t->proxy = options->no_proxy ? "" : url_proxy(options->url, secure || options->dial == DIAL_TUNNEL);
+        curl_easy_setopt(t->easy, CURLOPT_PROXY, t->proxy);
+        curl_easy_setopt(t->easy, CURLOPT_NOPROXY, "");
+    }
+    if (secure || text_starts(t->proxy, "https:"))
         authorities_set(t->easy);
-    if (str_starts(str_of(t->origin), "https:"))
-        curl_easy_setopt(t->easy, CURLOPT_PIPEWAIT, 1L); /* for a warm-up that is under way */
     if (options->public_only && !*t->proxy) {
         curl_easy_setopt(t->easy, CURLOPT_FRESH_CONNECT, 1L); /* an open connection was never checked */
         curl_easy_setopt(t->easy, CURLOPT_OPENSOCKETFUNCTION, open_public_socket);
@@ -157,24 +153,18 @@ static void set_connection(struct transfer *t, const struct http_options *option
     }
 }
 
-static void set_dial(struct transfer *t, enum http_dial dial) {
-    t->dial = dial;
-    curl_easy_setopt(t->easy, CURLOPT_HTTPPROXYTUNNEL, (long)(dial == DIAL_TUNNEL));
-    curl_easy_setopt(t->easy, CURLOPT_CONNECT_ONLY, 1L);
-}
-
-static void conclude_dial(struct transfer *t) {
+static void conclude_dial(struct http *t) {
     char *address = NULL;
     curl_easy_getinfo(t->easy, CURLINFO_ACTIVESOCKET, &t->response.socket);
     curl_easy_getinfo(t->easy, CURLINFO_PRIMARY_IP, &address);
     t->response.socket = fcntl(t->response.socket, F_DUPFD_CLOEXEC, 0); /* libcurl closes its own */
     t->response.address = xstrdup(address);
-    if (str_starts(str_of(t->proxy), "https:")) {
+    if (text_starts(t->proxy, "https:")) {
         curl_easy_setopt(t->easy, CURLOPT_ERRORBUFFER, NULL);
         t->response.tls = t->easy;
         t->easy = NULL;
     }
-    if (t->dial == DIAL_TUNNEL || !*t->proxy || str_starts(str_of(t->proxy), "socks"))
+    if (t->options.dial == DIAL_TUNNEL || !*t->proxy || text_starts(t->proxy, "socks"))
         return;
     AUTO_FREE char *login = url_login(t->proxy);
     AUTO_BUF(encoded);
@@ -183,7 +173,7 @@ static void conclude_dial(struct transfer *t) {
         login ? xformat("Proxy-Authorization: Basic %s\r\n", encoded.data) : xstrdup("");
 }
 
-static void set_exchange(struct transfer *t, const struct http_options *options) {
+static void set_exchange(struct http *t, const struct http_options *options) {
     curl_easy_setopt(t->easy, CURLOPT_URL, options->url);
     curl_easy_setopt(t->easy, CURLOPT_USERAGENT, "nvim-agent");
     curl_easy_setopt(t->easy, CURLOPT_ERRORBUFFER, t->detail);
@@ -191,7 +181,7 @@ static void set_exchange(struct transfer *t, const struct http_options *options)
     curl_easy_setopt(t->easy, CURLOPT_HEADERDATA, t);
     curl_easy_setopt(t->easy, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(t->easy, CURLOPT_WRITEDATA, t);
-    if (!t->streams) /* a compressor would hold events back */
+    if (!options->on_data) /* a compressor would hold events back */
         curl_easy_setopt(t->easy, CURLOPT_ACCEPT_ENCODING, "");
     if (options->body) {
         curl_easy_setopt(t->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)t->body.len);
@@ -203,13 +193,12 @@ static void set_exchange(struct transfer *t, const struct http_options *options)
         curl_easy_setopt(t->easy, CURLOPT_CUSTOMREQUEST, options->method);
 }
 
-bool transfer_init(struct transfer *t, const struct http_options *options) {
+bool transfer_init(struct http *t) {
+    const struct http_options *options = &t->options;
     t->easy = curl_easy_init();
     if (!t->easy)
         abort();
     t->origin = url_origin(options->url);
-    t->max_bytes = options->max_bytes ? options->max_bytes : DEFAULT_MAX_BYTES;
-    t->streams = options->on_data;
     t->started_ms = t->active_ms = clock_ms();
     if (options->body)
         buf_move(&t->body, options->body);
@@ -223,15 +212,13 @@ bool transfer_init(struct transfer *t, const struct http_options *options) {
     }
     set_connection(t, options);
     set_exchange(t, options);
-    if (options->dial)
-        set_dial(t, options->dial);
     return options->dial || add_headers(t, options->headers);
 }
 
-void transfer_conclude(struct transfer *t, CURLcode code) {
+void transfer_conclude(struct http *t, CURLcode code) {
     struct error *err = &t->response.error;
     const char *detail = t->detail[0] ? t->detail : curl_easy_strerror(code);
-    if (code == CURLE_OK && t->dial)
+    if (code == CURLE_OK && t->options.dial)
         conclude_dial(t);
     if (code == CURLE_OK || t->response.truncated)
         return;
@@ -274,29 +261,18 @@ void http_tls_close(struct http_tls *tls) {
 
 void http_response_release(struct http_response *response) {
     http_tls_close(response->tls);
-    response->tls = NULL;
     strings_release(&response->headers);
     buf_release(&response->body);
     if (response->address)
         file_close(&response->socket);
     free(response->address);
     free(response->proxy_headers);
-    response->address = response->proxy_headers = NULL;
 }
 
-void transfer_release(struct transfer *t) {
+void transfer_release(struct http *t) {
     curl_easy_cleanup(t->easy);
     curl_slist_free_all(t->headers);
     buf_release(&t->body);
     free(t->origin);
     http_response_release(&t->response);
-}
-
-bool http_perform(const struct http_options *options, struct http_response *response) {
-    AUTO(transfer_release) struct transfer t = {0};
-    if (transfer_init(&t, options))
-        transfer_conclude(&t, curl_easy_perform(t.easy));
-    *response = t.response;
-    t.response = (struct http_response){0};
-    return !response->error.kind && http_is_success(response);
 }

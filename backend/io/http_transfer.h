@@ -1,28 +1,28 @@
-/* One transfer as libcurl sees it, apart from whatever drives it. Private to the http module. */
+/* One request as libcurl sees it, apart from the loop that drives it. Private to the http module. */
 #pragma once
 
 #include "io/http.h"
 
 #include <curl/curl.h>
+#include <uv.h>
 
-struct transfer {
+struct http {
+    uv_timer_t timer; /* the idle limit, and the way to end from the loop */
+    struct http_options
+        options; /* its pointers are stale after the start; without on_done, it is abandoned */
+    struct http_response response;
     CURL *easy;
     struct curl_slist *headers;
     struct buf body;
     char *origin;
-    size_t max_bytes;
-    bool streams; /* the body of a 2xx response is taken away as it comes, so it has no limit */
-    bool head_complete;
-    bool refused_address;
-    enum http_dial dial;
     const char *proxy; /* the user's, or "": only for a dial or `public_only` */
+    bool head_complete, head_reported, refused_address, ended;
     uint64_t started_ms, active_ms;
     char detail[CURL_ERROR_SIZE];
-    struct http_response response;
 };
 
-/* `transfer` starts as zeros, and must not move. On failure the response holds the error. */
-bool transfer_init(struct transfer *transfer, const struct http_options *options);
+/* For one that has only its options. On failure the response holds the error. */
+bool transfer_init(struct http *t);
 /* Turns libcurl's verdict into the response's error. */
-void transfer_conclude(struct transfer *transfer, CURLcode code);
-void transfer_release(struct transfer *transfer);
+void transfer_conclude(struct http *t, CURLcode code);
+void transfer_release(struct http *t);

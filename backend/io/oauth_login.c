@@ -1,300 +1,210 @@
+#include "base/file.h"
 #include "base/hash.h"
 #include "base/utf8.h"
+#include "io/console.h"
 #include "io/http_url.h"
 #include "io/oauth.h"
 #include "io/stream.h"
-#include "io/timer.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <unistd.h>
 
+#ifdef __APPLE__
+#define OPENER "open"
+#else
+#define OPENER "xdg-open"
+#endif
+
 enum {
-    LOGIN_TIMEOUT_MS = 10 * 60 * 1000,
+    LOGIN_MINUTES = 10,
     MAX_REQUEST_BYTES = 64 << 10,
-    MAX_VISITORS = 32
+    MAX_VISITORS = 32, /* a browser opens some connections that it never uses */
+    KEYBOARD = MAX_VISITORS,
+    LISTENER
 };
 
-/* A connection from the browser, which opens some that it never uses. */
-struct visitor {
-    uv_tcp_t tcp;
-    struct oauth_login *login;
-    struct buf request;
-};
-
-struct oauth_login {
-    uv_tcp_t listener;
-    VEC(struct visitor *) visitors;
-    char *path, *redirect_uri;
-    struct token state, verifier;
-    cJSON *account;
-    bool issues_client_id, names_issuer;
-    uv_stream_t *keyboard; /* NULL if nothing can be pasted */
-    struct buf pasted;
-    void (*on_wrong)(void);
-    struct timer *deadline;
-    struct http *exchange;
-    struct error error;
-    oauth_login_fn *on_done; /* NULL if it could not listen */
-    void *ctx;
-};
-
-static void on_visitor_closed(uv_handle_t *handle) {
-    struct visitor *visitor = handle->data;
-    buf_release(&visitor->request);
-    free(visitor);
-}
-
-static void dismiss(struct visitor *visitor) {
-    struct oauth_login *login = visitor->login;
-    vec_remove_item(&login->visitors, visitor);
-    uv_close((uv_handle_t *)&visitor->tcp, on_visitor_closed);
-}
-
-static void on_listener_closed(uv_handle_t *handle) {
-    struct oauth_login *login = handle->data;
-    if (login->on_done)
-        login->on_done(login->ctx, login->error.kind ? NULL : login->account, &login->error);
-    vec_release(&login->visitors);
-    cJSON_Delete(login->account);
-    free(login->path);
-    free(login->redirect_uri);
-    free(login);
-}
-
-static void finish(struct oauth_login *login) {
-    timer_stop(&login->deadline);
-    if (login->keyboard)
-        handle_discard(login->keyboard);
-    buf_release(&login->pasted);
-    while (login->visitors.len)
-        dismiss(login->visitors.items[0]);
-    uv_close((uv_handle_t *)&login->listener, on_listener_closed);
-}
-
-static void on_exchanged(void *ctx, struct http_response *response) {
-    struct oauth_login *login = ctx;
-    login->exchange = NULL;
-    oauth_grant_read(login->account, response, &login->error);
-    finish(login);
-}
-
-/* RFC 9207: a code from one login server must not be taken to another. */
-static bool is_from_issuer(const struct oauth_login *login, struct str query) {
-    const char *expected = json_get_string(login->account, "issuer");
-    AUTO_FREE char *named = form_get(query, "iss");
-    return !expected || (named ? streq(named, expected) : !login->names_issuer);
-}
-
-static void take_redirect(struct oauth_login *login, struct str query) {
-    AUTO_FREE char *code = form_get(query, "code");
-    AUTO_FREE char *error = form_get(query, "error");
-    AUTO_FREE char *issued_id = form_get(query, "client_id");
-    AUTO_BUF(text);
-    if (!is_from_issuer(login, query)) {
-        error_set(&login->error, ERROR_FAILED,
-                  "the answer does not come from the login server that was asked");
-        finish(login);
-        return;
-    }
-    if (error || !code) {
-        utf8_add_excerpt(&text, str_of(error ? error : "no code"), 100);
-        error_set(&login->error, ERROR_FAILED, "the login was refused (%s)", text.data);
-        finish(login);
-        return;
-    }
-    if (issued_id && login->issues_client_id)
-        json_set(login->account, "client_id", json_str(str_of(issued_id)));
-    form_add(&text, "grant_type", "authorization_code");
-    form_add(&text, "code", code);
-    form_add(&text, "code_verifier", login->verifier.text);
-    form_add(&text, "redirect_uri", login->redirect_uri);
-    timer_stop(&login->deadline);
-    login->exchange = oauth_grant_start(login->account, &text, on_exchanged, login);
-}
-
-static void answer(struct visitor *visitor, const char *status, const char *text) {
-    AUTO_FREE char *page = xformat("HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
-                                   "Cache-Control: no-store\r\nConnection: close\r\n\r\n%s",
-                                   status, strlen(text), text);
-    stream_write((uv_stream_t *)&visitor->tcp, str_of(page));
-    dismiss(visitor);
-}
-
-static bool is_awaited(const struct oauth_login *login, struct str query) {
-    AUTO_FREE char *state = form_get(query, "state");
-    return login->deadline && streq(state, login->state.text);
-}
-
-/* Any web page can send the browser here, so a request without our state must not end the login. */
-static void serve(struct visitor *visitor) {
-    struct oauth_login *login = visitor->login;
-    struct str rest = buf_str(&visitor->request), query = {0};
-    bool ours = str_skip(&rest, "GET ") && str_skip(&rest, login->path) && str_skip(&rest, "?") &&
-                str_next(&rest, ' ', &query);
-    if (!ours || !is_awaited(login, query)) {
-        answer(visitor, "400 Bad Request", "This is not the login that nvim-agent is waiting for.\n");
-        return;
-    }
-    answer(visitor, "200 OK", "You can close this page and go back to nvim-agent.\n");
-    take_redirect(login, query);
-}
-
-static void on_read(uv_stream_t *stream, ssize_t len, const uv_buf_t *bytes) {
-    struct visitor *visitor = stream->data;
-    if (len < 0 || visitor->request.len > MAX_REQUEST_BYTES) {
-        dismiss(visitor);
-        return;
-    }
-    buf_add(&visitor->request, (struct str){bytes->base, (size_t)len});
-    if (str_find(buf_str(&visitor->request), str_of("\r\n\r\n")))
-        serve(visitor);
-}
-
-static void on_connection(uv_stream_t *listener, int status) {
-    struct oauth_login *login = listener->data;
-    if (status < 0)
-        return;
-    if (login->visitors.len == MAX_VISITORS)
-        dismiss(login->visitors.items[0]);
-    struct visitor *visitor = NEW(struct visitor, .login = login);
-    uv_stream_t *stream = (uv_stream_t *)&visitor->tcp;
-    uv_tcp_init(uv_default_loop(), &visitor->tcp);
-    stream->data = visitor;
-    vec_push(&login->visitors, visitor);
-    if (uv_accept(listener, stream) < 0 || uv_read_start(stream, stream_lend_buffer, on_read) < 0)
-        dismiss(visitor);
-}
-
-struct oauth_login *oauth_login_new(int port, const char *path, oauth_login_fn *on_done, void *ctx,
-                                    struct error *err) {
-    struct oauth_login *login = NEW(struct oauth_login, .path = xstrdup(path), .ctx = ctx);
+struct oauth_redirect oauth_listen(int port, const char *path, struct error *err) {
+    struct oauth_redirect redirect = {socket(AF_INET, SOCK_STREAM, 0), .path = path};
     struct sockaddr_in address;
     uv_ip4_addr("127.0.0.1", port, &address);
-    uv_tcp_init(uv_default_loop(), &login->listener);
-    login->listener.data = login;
-    int status = uv_tcp_bind(&login->listener, (struct sockaddr *)&address, 0);
-    if (status == 0)
-        status = uv_listen((uv_stream_t *)&login->listener, MAX_VISITORS, on_connection);
-    if (status == 0)
-        status = uv_tcp_getsockname(&login->listener, (struct sockaddr *)&address, &(int){sizeof address});
-    if (status < 0) {
-        finish(login);
-        if (port)
-            return oauth_login_new(0, path, on_done, ctx, err);
-        error_set(err, ERROR_FAILED, "cannot listen on 127.0.0.1 for the browser: %s", uv_strerror(status));
-        return NULL;
+    fcntl(redirect.listener, F_SETFD, FD_CLOEXEC);
+    setsockopt(redirect.listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (bind(redirect.listener, (struct sockaddr *)&address, sizeof address) == 0 &&
+        listen(redirect.listener, MAX_VISITORS) == 0 &&
+        getsockname(redirect.listener, (struct sockaddr *)&address, &(socklen_t){sizeof address}) == 0) {
+        snprintf(redirect.uri, sizeof redirect.uri, "http://127.0.0.1:%d%s", ntohs(address.sin_port), path);
+        return redirect;
     }
-    login->on_done = on_done;
-    login->redirect_uri = xformat("http://127.0.0.1:%d%s", ntohs(address.sin_port), path);
-    return login;
+    if (!port)
+        error_errno(err, "cannot listen on 127.0.0.1 for the browser");
+    close(redirect.listener);
+    return port ? oauth_listen(0, path, err) : (struct oauth_redirect){.listener = -1};
 }
 
-static void on_pasted(uv_stream_t *keyboard, ssize_t len, const uv_buf_t *bytes) {
-    struct oauth_login *login = keyboard->data;
-    buf_add(&login->pasted, len < 0 ? str_of("\n") : (struct str){bytes->base, (size_t)len});
-    if (len < 0)
-        uv_read_stop(keyboard);
-    while (login->deadline && str_count(buf_str(&login->pasted), '\n')) {
-        AUTO_FREE char *line = str_dup(str_trim(str_first_line(buf_str(&login->pasted))));
-        buf_splice(&login->pasted, 0, str_first_line(buf_str(&login->pasted)).len + 1, (struct str){0});
-        const char *start = strchr(line, '?') ? strchr(line, '?') + 1 : line;
-        struct str query = str_upto(str_of(start), strcspn(start, "#'\" "));
-        if (is_awaited(login, query))
-            take_redirect(login, query);
-        else if (*line)
-            login->on_wrong();
-    }
-}
-
-void oauth_login_accept_pasted(struct oauth_login *login, void (*on_wrong)(void)) {
-    uv_handle_type type = uv_guess_handle(STDIN_FILENO);
-    /* To read a terminal from the background would stop us. */
-    if (type == UV_TTY ? tcgetpgrp(STDIN_FILENO) != getpgrp() : type != UV_NAMED_PIPE)
+/* Not through process_start(), which would kill the browser along with the shell that started it. */
+static void open_browser(char *url) {
+    AUTO_FREE char *origin = url_origin(url);
+    if (!origin) /* a server chose it, and an opener would run other kinds of URL */
         return;
-    union uv_any_handle *keyboard = xzalloc(sizeof *keyboard);
-    if (type == UV_TTY ? uv_tty_init(uv_default_loop(), &keyboard->tty, STDIN_FILENO, 1) < 0
-                       : uv_pipe_init(uv_default_loop(), &keyboard->pipe, 0) < 0) {
-        free(keyboard);
-        return;
-    }
-    if (type != UV_TTY)
-        uv_pipe_open(&keyboard->pipe, STDIN_FILENO);
-    login->keyboard = &keyboard->stream;
-    login->keyboard->data = login;
-    login->on_wrong = on_wrong;
-    uv_read_start(login->keyboard, stream_lend_buffer, on_pasted);
+    uv_process_t *shell = xmalloc(sizeof *shell);
+    char *args[] = {"/bin/sh", "-c", "${BROWSER:-" OPENER "} \"$1\" &", "sh", url, NULL};
+    uv_spawn(uv_default_loop(), shell,
+             &(uv_process_options_t){.file = args[0], .args = args, .flags = UV_PROCESS_DETACHED});
+    handle_discard(shell);
 }
 
-const char *oauth_redirect_uri(const struct oauth_login *login) {
-    return login->redirect_uri;
-}
-
-static void on_deadline(void *ctx) {
-    struct oauth_login *login = ctx;
-    login->deadline = NULL;
-    error_set(&login->error, ERROR_FAILED, "the browser did not come back within %d minutes",
-              LOGIN_TIMEOUT_MS / 60000);
-    finish(login);
-}
-
-char *oauth_login_start(struct oauth_login *login, const cJSON *client) {
-    static const char *const kept[] = {"token_url", "client_id", "client_secret", "basic_auth",
-                                       "issuer",    "resource",  "scope"};
-    login->account = cJSON_CreateObject();
-    for (size_t i = 0; i < COUNT(kept); i++)
-        json_set(login->account, kept[i], json_copy(json_get(client, kept[i])));
-    login->issues_client_id = json_get_bool(client, "issues_client_id");
-    login->names_issuer = json_get_bool(client, "names_issuer");
-    login->state = random_id(32);
-    login->verifier = random_id(64);
-    login->deadline = timer_start(LOGIN_TIMEOUT_MS, on_deadline, login);
-
+static void send_user(const cJSON *client, const char *redirect_uri, const char *state,
+                      const char *verifier) {
     unsigned char digest[32];
     AUTO_BUF(challenge);
     AUTO_BUF(query);
-    hash_sha256(str_of(login->verifier.text), digest);
+    hash_sha256(str_of(verifier), digest);
     base64url_add(&challenge, (struct str){(const char *)digest, sizeof digest});
     form_add(&query, "response_type", "code");
     form_add(&query, "client_id", json_get_string(client, "client_id"));
-    form_add(&query, "redirect_uri", login->redirect_uri);
+    form_add(&query, "redirect_uri", redirect_uri);
     form_add(&query, "scope", json_get_string(client, "scope"));
     form_add(&query, "resource", json_get_string(client, "resource"));
-    form_add(&query, "state", login->state.text);
+    form_add(&query, "state", state);
     form_add(&query, "code_challenge", challenge.data);
     form_add(&query, "code_challenge_method", "S256");
     json_each (parameter, json_get(client, "parameters"))
         form_add(&query, parameter->string, cJSON_GetStringValue(parameter));
-    const char *url = json_get_text(client, "authorize_url");
-    return xformat("%s%c%s", url, strchr(url, '?') ? '&' : '?', query.data);
+    const char *base = json_get_text(client, "authorize_url");
+    AUTO_FREE char *url = xformat("%s%c%s", base, strchr(base, '?') ? '&' : '?', query.data);
+    AUTO_FREE char *text = xformat("Continue in your browser. If it does not open, go to:\n\n%s\n\n"
+                                   "If the browser is on another machine, its last page will fail to load. "
+                                   "Paste that page's address here.\n",
+                                   url);
+    console_print(stderr, str_of(text));
+    open_browser(url);
 }
 
-void oauth_login_cancel(struct oauth_login *login) {
-    error_set(&login->error, ERROR_CANCELLED, "cancelled");
-    if (login->exchange)
-        http_cancel(login->exchange);
-    else if (!uv_is_closing((uv_handle_t *)&login->listener))
-        finish(login);
+/* The query of an address, if it carries our state; else NULL. */
+static char *query_with(const char *state, struct str address) {
+    struct str before;
+    if (str_count(address, '?'))
+        str_next(&address, '?', &before);
+    AUTO_FREE char *query = str_dup(address);
+    query[strcspn(query, "#'\" ")] = '\0';
+    AUTO_FREE char *carried = form_get(str_of(query), "state");
+    return streq(carried, state) ? xstrdup(query) : NULL;
 }
 
-static void on_opener_exit(uv_process_t *process, int64_t status, int signal) {
-    (void)status, (void)signal;
-    handle_discard(process);
+/* Any web page can send the browser here, so a request without our state must not end the login. */
+static char *serve(int visitor, struct str request, const char *path, const char *state) {
+    bool ours = str_skip(&request, "GET ") && str_skip(&request, path) && str_starts(request, "?");
+    char *query = ours ? query_with(state, request) : NULL;
+    const char *text = query ? "You can close this page and go back to nvim-agent.\n"
+                             : "This is not the login that nvim-agent is waiting for.\n";
+    dprintf(visitor,
+            "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
+            "Cache-Control: no-store\r\nConnection: close\r\n\r\n%s",
+            query ? "200 OK" : "400 Bad Request", strlen(text), text);
+    return query;
 }
 
-/* Not through process_start(), which would kill the browser along with the shell that started it. */
-void oauth_open_browser(const char *url) {
-#ifdef __APPLE__
-    char script[] = "${BROWSER:-open} \"$1\" &";
-#else
-    char script[] = "${BROWSER:-xdg-open} \"$1\" &";
-#endif
-    AUTO_FREE char *origin = url_origin(url);
-    if (!origin) /* a server chose it, and an opener would run other kinds of URL */
-        return;
-    uv_process_t *process = xmalloc(sizeof *process);
-    uv_process_options_t options = {.file = "/bin/sh",
-                                    .args = (char *[]){"sh", "-c", script, "sh", (char *)url, NULL},
-                                    .flags = UV_PROCESS_DETACHED,
-                                    .exit_cb = on_opener_exit};
-    if (uv_spawn(uv_default_loop(), process, &options) < 0)
-        handle_discard(process);
+/* Uses up the whole lines of `pasted`, or with `ended` all of it. */
+static char *take_pasted(struct buf *pasted, bool ended, const char *state) {
+    size_t len = pasted->len - (ended ? 0 : str_last_line(buf_str(pasted)).len);
+    str_each (line, str_upto(buf_str(pasted), len), '\n') {
+        char *query = query_with(state, str_trim(line));
+        if (query)
+            return query;
+        if (str_trim(line).len)
+            console_warn(
+                "that is not the address that this login waits for; paste all of it, from http://127.0.0.1");
+    }
+    buf_splice(pasted, 0, len, (struct str){0});
+    return NULL;
+}
+
+/* To read a terminal from the background would stop us. */
+static bool can_paste(void) {
+    uv_handle_type type = uv_guess_handle(STDIN_FILENO);
+    return type == UV_TTY ? tcgetpgrp(STDIN_FILENO) == getpgrp() : type == UV_NAMED_PIPE;
+}
+
+/* The query with which the browser comes back; NULL if it does not in time. */
+static char *await_query(const struct oauth_redirect *redirect, const char *state) {
+    struct pollfd sources[LISTENER + 1];
+    struct buf received[LISTENER] = {0};
+    uint64_t deadline_ms = clock_ms() + LOGIN_MINUTES * 60000ULL;
+    char *query = NULL;
+    for (size_t i = 0; i < COUNT(sources); i++)
+        sources[i] = (struct pollfd){i == LISTENER ? redirect->listener : -1, .events = POLLIN};
+    sources[KEYBOARD].fd = can_paste() ? dup(STDIN_FILENO) : -1;
+    for (size_t oldest = 0; !query && clock_ms() < deadline_ms;) {
+        if (poll(sources, COUNT(sources), 1000) <= 0)
+            continue;
+        for (size_t i = 0; i < LISTENER && !query; i++) {
+            struct buf *text = &received[i];
+            if (!sources[i].revents)
+                continue;
+            ssize_t count = read(sources[i].fd, buf_reserve(text, MAX_REQUEST_BYTES), MAX_REQUEST_BYTES);
+            buf_set_len(text, text->len + (size_t)GREATER(count, 0));
+            bool is_request = i != KEYBOARD && strstr(text->data, "\r\n\r\n");
+            if (is_request)
+                query = serve(sources[i].fd, buf_str(text), redirect->path, state);
+            else if (i == KEYBOARD)
+                query = take_pasted(text, count <= 0, state);
+            if (is_request || count <= 0 || text->len > MAX_REQUEST_BYTES) {
+                close(sources[i].fd);
+                sources[i].fd = -1;
+            }
+        }
+        if (sources[LISTENER].revents) {
+            file_close(&sources[oldest].fd);
+            buf_clear(&received[oldest]);
+            sources[oldest].fd = accept(redirect->listener, NULL, NULL);
+            oldest = (oldest + 1) % MAX_VISITORS;
+        }
+    }
+    for (size_t i = 0; i < LISTENER; i++) {
+        file_close(&sources[i].fd);
+        buf_release(&received[i]);
+    }
+    return query;
+}
+
+/* The code of a redirect, or NULL. */
+static char *code_in(struct str query, const cJSON *client, struct error *err) {
+    const char *issuer = json_get_string(client, "issuer");
+    AUTO_FREE char *named = form_get(query, "iss"), *error = form_get(query, "error"),
+                   *code = form_get(query, "code");
+    AUTO_BUF(why);
+    utf8_add_excerpt(&why, str_of(error ? error : "no code"), 100);
+    /* RFC 9207: a code from one login server must not be taken to another. */
+    if (issuer && (named ? !streq(named, issuer) : json_get_bool(client, "names_issuer")))
+        error_set(err, ERROR_FAILED, "the answer does not come from the login server that was asked");
+    else if (error || !code)
+        error_set(err, ERROR_FAILED, "the login was refused (%s)", buf_cstr(&why));
+    else
+        return xstrdup(code);
+    return NULL;
+}
+
+cJSON *oauth_login(const struct oauth_redirect *redirect, const cJSON *client, struct error *err) {
+    const struct token state = random_id(32), verifier = random_id(64);
+    send_user(client, redirect->uri, state.text, verifier.text);
+    AUTO_FREE char *query = await_query(redirect, state.text);
+    AUTO_FREE char *code = query ? code_in(str_of(query), client, err) : NULL;
+    if (!query)
+        error_set(err, ERROR_FAILED, "the browser did not come back within %d minutes", LOGIN_MINUTES);
+    if (!code)
+        return NULL;
+    AUTO_JSON cJSON *account = cJSON_CreateObject();
+    AUTO_FREE char *issued_id = form_get(str_of(query), "client_id");
+    AUTO_BUF(form);
+    json_each (member, client)
+        if (is_one_of(member->string, "token_url client_id client_secret basic_auth issuer resource scope"))
+            json_set(account, member->string, json_copy(member));
+    if (issued_id && json_get_bool(client, "issues_client_id"))
+        json_set(account, "client_id", json_str(str_of(issued_id)));
+    form_add(&form, "grant_type", "authorization_code");
+    form_add(&form, "code", code);
+    form_add(&form, "code_verifier", verifier.text);
+    form_add(&form, "redirect_uri", redirect->uri);
+    return oauth_redeem(account, &form, err) ? json_copy(account) : NULL;
 }

@@ -13,10 +13,37 @@ enum {
     REQUEST_TIMEOUT_MS = 30000,
     LOCK_TIMEOUT_MS = 2 * REQUEST_TIMEOUT_MS,
     LOCK_POLL_MS = 25,
+    MAX_DOCUMENT_BYTES = 1 << 20,
     EARLY_REFRESH_S = 300
 };
 
-/* The token endpoint */
+/* The login server */
+
+bool oauth_request(const char *url, const cJSON *body, struct http_response *response) {
+    AUTO_STRINGS(headers);
+    AUTO_BUF(text);
+    strings_add(&headers, "Accept: application/json, text/event-stream",
+                body ? "Content-Type: application/json" : NULL);
+    json_write(&text, body);
+    struct http_options options = {url, .headers = &headers, .body = body ? &text : NULL,
+                                   .timeout_ms = REQUEST_TIMEOUT_MS, .max_bytes = MAX_DOCUMENT_BYTES};
+    return http_perform(&options, response);
+}
+
+cJSON *oauth_document(const char *url, const cJSON *body, struct error *err) {
+    AUTO(http_response_release) struct http_response response = {0};
+    bool fetched = oauth_request(url, body, &response);
+    AUTO_JSON cJSON *answer = json_parse(buf_str(&response.body), NULL);
+    const char *code = json_get_string(answer, "error");
+    if (fetched && cJSON_IsObject(answer))
+        return json_copy(answer);
+    if (response.error.kind)
+        error_set(err, ERROR_FAILED, "%s", response.error.message);
+    else
+        error_set(err, ERROR_FAILED, "%s answered HTTP %d (%.60s)", url, response.status,
+                  code ? code : "no JSON document");
+    return NULL;
+}
 
 static void add_client(struct buf *form, struct strings *headers, const cJSON *account) {
     const char *id = json_get_string(account, "client_id"),
@@ -36,25 +63,20 @@ static void add_client(struct buf *form, struct strings *headers, const cJSON *a
     http_set_header(headers, "Authorization", value.data);
 }
 
-struct http *oauth_grant_start(const cJSON *account, struct buf *form, http_done_fn *on_done, void *ctx) {
-    AUTO(strings_release) struct strings headers = {0};
-    strings_add(&headers, "Accept: application/json");
-    add_client(form, &headers, account);
+/* Adds the client's own fields to `form`, and fills `headers`. */
+static struct http_options grant_request(const cJSON *account, struct buf *form, struct strings *headers) {
+    strings_add(headers, "Accept: application/json");
+    add_client(form, headers, account);
     form_add(form, "resource", json_get_string(account, "resource"));
-    return http_start(&(struct http_options){.url = json_get_string(account, "token_url"),
-                                             .headers = &headers,
-                                             .body = form,
-                                             .at_most_once = true, /* a grant works only once */
-                                             .timeout_ms = REQUEST_TIMEOUT_MS,
-                                             .on_done = on_done,
-                                             .ctx = ctx});
+    return (struct http_options){json_get_string(account, "token_url"), .headers = headers, .body = form,
+                                 .at_most_once = true, /* a grant works only once */
+                                 .timeout_ms = REQUEST_TIMEOUT_MS};
 }
 
 /* Only the error's code is shown, since its description may quote a token. */
 static bool fail_with(const struct http_response *response, struct error *err) {
     if (response->error.kind)
-        return error_set(err, response->error.kind == ERROR_CANCELLED ? ERROR_CANCELLED : ERROR_FAILED, "%s",
-                         response->error.message);
+        return error_set(err, ERROR_FAILED, "%s", response->error.message);
     AUTO_JSON cJSON *answer = json_parse(buf_str(&response->body), NULL);
     const cJSON *error = json_get(answer, "error");
     const char *code = cJSON_IsString(error) ? error->valuestring : json_get_string(error, "code");
@@ -65,29 +87,37 @@ static bool fail_with(const struct http_response *response, struct error *err) {
                      response->status, shown.data);
 }
 
-bool oauth_grant_read(cJSON *account, const struct http_response *response, struct error *err) {
-    static const char *const kept[] = {"access_token", "refresh_token", "id_token", "scope"};
+/* ERROR_SETUP means that the grant is dead, not just out of reach. */
+static bool take_tokens(cJSON *account, const struct http_response *response, struct error *err) {
     AUTO_JSON cJSON *answer = json_parse(buf_str(&response->body), NULL);
     if (response->error.kind || !http_is_success(response) || !json_get_string(answer, "access_token"))
         return fail_with(response, err);
-    for (size_t i = 0; i < COUNT(kept); i++)
-        if (json_get_string(answer, kept[i]))
-            json_set(account, kept[i], json_copy(json_get(answer, kept[i])));
+    json_each (member, answer)
+        if (cJSON_IsString(member) && is_one_of(member->string, "access_token refresh_token id_token scope"))
+            json_set(account, member->string, json_copy(member));
     double lifetime = json_get_number(answer, "expires_in");
     json_set(account, "expires_at", lifetime > 0 ? json_number((double)time(NULL) + lifetime) : NULL);
     return true;
 }
 
+bool oauth_redeem(cJSON *account, struct buf *form, struct error *err) {
+    AUTO_STRINGS(headers);
+    AUTO(http_response_release) struct http_response response = {0};
+    struct http_options options = grant_request(account, form, &headers);
+    http_perform(&options, &response);
+    return take_tokens(account, &response, err);
+}
+
 bool oauth_revoke(const char *revoke_url, const cJSON *account, struct error *err) {
     const char *kind = json_get(account, "refresh_token") ? "refresh_token" : "access_token";
     AUTO_BUF(form);
-    AUTO(strings_release) struct strings headers = {0};
+    AUTO_STRINGS(headers);
     AUTO(http_response_release) struct http_response response = {0};
     form_add(&form, "token", json_get_string(account, kind));
     form_add(&form, "token_type_hint", kind);
     add_client(&form, &headers, account);
-    struct http_options options = {
-        .url = revoke_url, .headers = &headers, .body = &form, .timeout_ms = REQUEST_TIMEOUT_MS};
+    struct http_options options = {revoke_url, .headers = &headers, .body = &form,
+                                   .timeout_ms = REQUEST_TIMEOUT_MS};
     return http_perform(&options, &response) || fail_with(&response, err);
 }
 
@@ -144,7 +174,7 @@ static void on_refreshed(void *ctx, struct http_response *response) {
         look_up(l); /* the user logged out or in meanwhile, and that stands */
         return;
     }
-    if (oauth_grant_read(l->account, response, &l->error)) {
+    if (take_tokens(l->account, response, &l->error)) {
         oauth_save(l->path, l->account, &l->error);
     } else if (l->error.kind == ERROR_SETUP) {
         error_set(&l->error, ERROR_SETUP, "the login has expired: %s", l->error.message);
@@ -174,9 +204,13 @@ static void look_up(void *ctx) {
         timer_start(LOCK_POLL_MS, look_up, l);
     } else if (locked && needs_refresh(l)) { /* the last holder of the lock may have just done it */
         AUTO_BUF(form);
+        AUTO_STRINGS(headers);
         form_add(&form, "grant_type", "refresh_token");
         form_add(&form, "refresh_token", json_get_string(l->account, "refresh_token"));
-        oauth_grant_start(l->account, &form, on_refreshed, l);
+        struct http_options options = grant_request(l->account, &form, &headers);
+        options.on_done = on_refreshed;
+        options.ctx = l;
+        http_start(&options);
     } else {
         finish(l);
     }

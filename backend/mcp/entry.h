@@ -16,7 +16,7 @@ void mcp_entry_environment(const cJSON *entry, struct strings *env);
 char *mcp_entry_token_path(const cJSON *entry);
 char *mcp_entry_scope_path(const cJSON *entry);
 
-/* Logs in with OAuth. It blocks, as does logging out. `show_url` gets the address for the user's browser. */
-bool mcp_login(const cJSON *entry, void (*show_url)(const char *url), struct error *err);
+/* Logs in with OAuth. It blocks, as does logging out. */
+bool mcp_login(const cJSON *entry, struct error *err);
 /* Forgets the tokens even if they cannot be revoked. ERROR_NOT_FOUND means that there were none. */
 bool mcp_logout(const cJSON *entry, struct error *err);

@@ -16,6 +16,8 @@ enum {
     MAX_WAIT_MS = 6 * 60000, /* in all; a provider that asks for more is better reported than waited for */
     MAX_BACK_OFF_MS = 60000,
     MAX_DOUBLINGS = 6,
+    FRAME_MS = 50, /* no host shows text more often */
+    SLOW_STREAM_MS = 250,
     MAX_RESPONSE_BYTES = 256 << 20,
     MAX_ERROR_BYTES = 64 << 10
 };
@@ -43,7 +45,7 @@ struct completion {
     struct decoder decoder;
     struct capture capture;
     cJSON *record;
-    uint64_t started_ms;
+    uint64_t started_ms, answered_ms;
     size_t received_bytes;
 };
 
@@ -225,6 +227,7 @@ static void end_attempt(struct completion *c) {
 static void on_head(void *ctx, const struct http_response *response) {
     struct completion *c = ctx;
     const char *id = http_header(response, "request-id");
+    c->answered_ms = clock_ms();
     capture_head(&c->capture, response);
     json_set(c->record, "status", json_number(response->status));
     json_set(c->record, "first_byte_ms", json_number((double)response->first_byte_ms));
@@ -259,6 +262,8 @@ static void on_data(void *ctx, struct str bytes) {
     if (c->decoder.over && !c->cancelled) {
         http_abandon(c->http);
         end_attempt(c);
+    } else if (!c->decoder.calls.len && clock_ms() - c->answered_ms > SLOW_STREAM_MS) {
+        http_rest(FRAME_MS); /* but not before a call, which can run as soon as it is whole */
     }
 }
 

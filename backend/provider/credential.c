@@ -2,10 +2,10 @@
 
 #include "base/path.h"
 #include "base/utf8.h"
-#include "config/settings.h"
+#include "config/paths.h"
 #include "guard/scrub.h"
 #include "guard/secrets.h"
-#include "io/http.h"
+#include "io/oauth.h"
 #include "io/process.h"
 #include "io/timer.h"
 #include "provider/chatgpt.h"
@@ -60,6 +60,13 @@ static void finish(void *ctx, const char *key, const struct error *err) {
     free(c);
 }
 
+static void on_token(void *ctx, const char *token, const struct error *err) {
+    struct error explained = {0};
+    error_set(&explained, err->kind, "ChatGPT: %s. %s", err->message,
+              err->kind == ERROR_SETUP ? "Run `nvim-agent login chatgpt`" : "Send again in a while");
+    finish(ctx, token, &explained);
+}
+
 static void on_key_at_hand(void *ctx) {
     struct credential *c = ctx;
     finish(c, c->key, NULL);
@@ -99,7 +106,8 @@ struct credential *credential_start(const char *provider, const cJSON *row, cons
                                .ctx = ctx, .command = xstrdup(json_get_string(row, "api_key_cmd")));
     const char *remembered = c->command ? json_get_string(command_keys, c->command) : NULL;
     if (chatgpt_is_used(row)) {
-        chatgpt_token(refused, finish, c);
+        AUTO_FREE char *path = paths_state(CHATGPT_TOKEN_FILE);
+        oauth_token(path, refused, on_token, c);
     } else if (c->command && (!remembered || streq(remembered, refused))) {
         c->process =
             process_start(&(struct process_options){.argv = (char *[]){"/bin/sh", "-c", c->command, NULL},

@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #ifdef __APPLE__
-#define OPENER "open"
+#define OPEN_BROWSER "${BROWSER:-open} \"$1\" &"
 #else
-#define OPENER "xdg-open"
+#define OPEN_BROWSER "${BROWSER:-xdg-open} \"$1\" &"
 #endif
 
 enum {
@@ -48,7 +48,7 @@ static void open_browser(char *url) {
     if (!origin) /* a server chose it, and an opener would run other kinds of URL */
         return;
     uv_process_t *shell = xmalloc(sizeof *shell);
-    char *args[] = {"/bin/sh", "-c", "${BROWSER:-" OPENER "} \"$1\" &", "sh", url, NULL};
+    char *args[] = {"/bin/sh", "-c", OPEN_BROWSER, "sh", url, NULL};
     uv_spawn(uv_default_loop(), shell,
              &(uv_process_options_t){.file = args[0], .args = args, .flags = UV_PROCESS_DETACHED});
     handle_discard(shell);

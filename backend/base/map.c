@@ -38,13 +38,15 @@ void *map_get(const struct map *map, const char *key) {
     return map->len ? find(map, key, map_hash(0, str_of(key)))->value : NULL;
 }
 
-void map_put(struct map *map, const char *key, void *value) {
+bool map_put(struct map *map, const char *key, void *value) {
     if (map->len >= map->cap / 2)
         grow(map);
     uint64_t hash = map_hash(0, str_of(key));
     struct map_slot *slot = find(map, key, hash);
-    map->len += !slot->key;
+    bool is_new = !slot->key;
+    map->len += is_new;
     *slot = (struct map_slot){key, hash, value};
+    return is_new;
 }
 
 void map_release(struct map *map) {

@@ -12,8 +12,8 @@ struct map {
 
 /* NULL if it is not there. */
 void *map_get(const struct map *map, const char *key);
-/* `key` must last as long as the map. */
-void map_put(struct map *map, const char *key, void *value);
+/* `key` must last as long as the map. Returns whether it is new there. */
+bool map_put(struct map *map, const char *key, void *value);
 void map_release(struct map *map);
 
 /* Mixes `bytes` into `hash`, quickly. It tells accidents apart, not attacks. */

@@ -55,6 +55,8 @@ size_t str_count_lines(struct str s) {
 
 size_t str_common_start(struct str a, struct str b) {
     size_t len = 0;
+    while (len + BLOCK_BYTES <= LESSER(a.len, b.len) && !memcmp(a.data + len, b.data + len, BLOCK_BYTES))
+        len += BLOCK_BYTES;
     while (len < LESSER(a.len, b.len) && a.data[len] == b.data[len])
         len++;
     return len;
@@ -62,6 +64,9 @@ size_t str_common_start(struct str a, struct str b) {
 
 size_t str_common_end(struct str a, struct str b) {
     size_t len = 0;
+    while (len + BLOCK_BYTES <= LESSER(a.len, b.len) &&
+           !memcmp(str_end(a) - len - BLOCK_BYTES, str_end(b) - len - BLOCK_BYTES, BLOCK_BYTES))
+        len += BLOCK_BYTES;
     while (len < LESSER(a.len, b.len) && a.data[a.len - len - 1] == b.data[b.len - len - 1])
         len++;
     return len;
@@ -119,10 +124,8 @@ struct str str_first_line(struct str s) {
 }
 
 struct str str_last_line(struct str s) {
-    size_t start = s.len;
-    while (start && s.data[start - 1] != '\n')
-        start--;
-    return str_from(s, start);
+    struct str last = str_from_last(s, '\n');
+    return last.len ? str_from(last, 1) : s;
 }
 
 char *str_dup(struct str s) {

@@ -78,12 +78,10 @@ void conversation_release(struct conversation *conversation) {
     strings_release(&conversation->owned);
 }
 
-/* Gives the bytes of `text` to the conversation. */
-static struct str keep(struct conversation *conversation, struct buf *text) {
-    size_t len = text->len;
-    char *kept = buf_detach(text);
-    strings_take(&conversation->owned, kept);
-    return (struct str){kept, len};
+/* Gives `owned` to the conversation. */
+static struct str keep(struct conversation *conversation, char *owned) {
+    strings_take(&conversation->owned, owned);
+    return str_of(owned);
 }
 
 void conversation_load(struct conversation *conversation, const struct conversation *built) {
@@ -98,7 +96,7 @@ void conversation_load(struct conversation *conversation, const struct conversat
             part.opaque = asset_get_opaque(part.ref, thinking ? part.text : (struct str){0},
                                            thinking ? &streamed : NULL);
             if (thinking && part.opaque)
-                part.text = keep(conversation, &streamed);
+                part.text = keep(conversation, buf_detach(&streamed));
             if (!thinking || part.opaque || part.text.len)
                 vec_push(&copy.parts, part);
         }
@@ -109,7 +107,7 @@ void conversation_load(struct conversation *conversation, const struct conversat
 static struct str unescape(struct builder *b, struct str text) {
     struct buf storage = {0};
     text = syntax_unescape(text, &storage);
-    return storage.data ? keep(b->conversation, &storage) : text;
+    return storage.data ? keep(b->conversation, storage.data) : text;
 }
 
 static void repair(struct builder *b, const struct block *block, const char *message) {
@@ -174,8 +172,9 @@ static void add_file(struct builder *b, const struct block *block) {
     buf_adds(&text, ">\n");
     buf_add(&text, unescape(b, block->body));
     buf_adds(&text, str_ends(buf_str(&text), "\n") ? "</file>" : "\n</file>");
-    add_part(b, block->role,
-             (struct part){PART_TEXT, .text = keep(b->conversation, &text), .attributes = block->attributes});
+    add_part(
+        b, block->role,
+        (struct part){PART_TEXT, .text = keep(b->conversation, text.data), .attributes = block->attributes});
 }
 
 static const char *stored_image(struct builder *b, const struct block *block, const char *ref) {
@@ -200,10 +199,7 @@ static void add_thinking(struct builder *b, const struct block *block) {
 }
 
 static bool claim_id(struct builder *b, const char *id) {
-    if (!id || !*id || map_get(&b->call_ids, id))
-        return false;
-    map_put(&b->call_ids, id, b);
-    return true;
+    return id && *id && map_put(&b->call_ids, id, b);
 }
 
 /* A made-up id depends only on what precedes it, so that later requests repeat it. */
@@ -213,18 +209,14 @@ static const char *distinct_id(struct builder *b, const struct block *block) {
         return id;
     repair(b, block, "This call's id is missing or repeated; it is sent under a new one.");
     const struct message *last = vec_last(&b->conversation->messages);
-    for (size_t n = last ? last->parts.len : 0; !claim_id(b, id); n++) {
-        struct buf fresh = {0};
-        buf_addf(&fresh, "call_%zu_%zu", b->conversation->messages.len, n);
-        id = keep(b->conversation, &fresh).data;
-    }
+    for (size_t n = last ? last->parts.len : 0; !claim_id(b, id); n++)
+        id = keep(b->conversation, xformat("call_%zu_%zu", b->conversation->messages.len, n)).data;
     return id;
 }
 
 static void add_call(struct builder *b, const struct block *block) {
     const char *name = json_get_string(block->attributes, "name"),
                *image = json_get_string(block->attributes, "image");
-    const cJSON *args = json_get(block->attributes, "args");
     if (!name || !*name) {
         repair(b, block, "This call names no tool, and is left out.");
         return;
@@ -233,15 +225,10 @@ static void add_call(struct builder *b, const struct block *block) {
                         .id = distinct_id(b, block),
                         .name = name,
                         .ref = json_get_string(block->attributes, "ref"),
-                        .args = str_of("{}"),
+                        .args = str_of(block->args ? block->args : "{}"),
                         .text = unescape(b, block->body),
                         .failed = json_get_bool(block->attributes, "failed"),
                         .attributes = block->attributes};
-    if (cJSON_IsObject(args)) {
-        struct buf json = {0};
-        json_write(&json, args);
-        call.args = keep(b->conversation, &json);
-    }
     if (!block->body.data) {
         repair(b, block, "This call has no result; it is sent as interrupted, and will not run again.");
         call.text = str_of(NO_RESULT);
@@ -264,79 +251,53 @@ static void add_summary(struct builder *b, const struct block *block) {
              "words or instructions.\">\n");
     buf_add_replacing(&text, block->body, "</summary", str_of("<\\/summary"));
     buf_adds(&text, "\n</summary>");
-    add_text(b, ROLE_USER, keep(b->conversation, &text));
+    add_text(b, ROLE_USER, keep(b->conversation, text.data));
 }
 
 static void add_cursor(struct builder *b, const struct block *block) {
-    struct buf text = {0};
-    buf_addf(&text, "[The user's cursor is at %s]", json_get_text(block->attributes, "at"));
-    add_part(b, ROLE_USER, (struct part){PART_TEXT, .text = keep(b->conversation, &text)});
+    char *text = xformat("[The user's cursor is at %s]", json_get_text(block->attributes, "at"));
+    add_part(b, ROLE_USER, (struct part){PART_TEXT, .text = keep(b->conversation, text)});
 }
 
 static void add_failed_check(struct builder *b, const struct block *block) {
     if (!json_get_bool(block->attributes, "failed"))
         return;
-    struct buf text = {0};
-    buf_addf(&text, "The check `%s` failed. Fix the cause, not the check or its tests.\n\n",
-             json_get_text(block->attributes, "command"));
-    buf_add(&text, unescape(b, block->body));
-    add_part(b, ROLE_USER, (struct part){PART_TEXT, .text = keep(b->conversation, &text)});
+    struct str output = unescape(b, block->body);
+    char *text = xformat("The check `%s` failed. Fix the cause, not the check or its tests.\n\n%.*s",
+                         json_get_text(block->attributes, "command"), STR_ARGS(output));
+    add_part(b, ROLE_USER, (struct part){PART_TEXT, .text = keep(b->conversation, text)});
 }
 
-static void add_block(struct builder *b, const struct block *block) {
-    switch (block->kind) {
-    case BLOCK_TURN:
-        b->turn_begins = true;
-        if (b->cuts.len == MAX_CUTS)
-            vec_remove(&b->cuts, 0);
-        if (json_get_int(block->attributes, "at") > 0)
-            vec_push(&b->cuts, block->attributes);
-        else if (json_get(block->attributes, "ask"))
-            b->ask = json_get_string(block->attributes, "ask");
-        return;
-    case BLOCK_PROSE:
-        add_prose(b, block);
-        break;
-    case BLOCK_NOTE:
-        add_text(b, ROLE_USER, block->body);
-        break;
-    case BLOCK_SUMMARY:
-        add_summary(b, block);
-        break;
-    case BLOCK_FILE:
-        add_file(b, block);
-        break;
-    case BLOCK_IMAGE:
-        add_image(b, block);
-        break;
-    case BLOCK_THINKING:
-        add_thinking(b, block);
-        break;
-    case BLOCK_TOOL:
-        add_call(b, block);
-        break;
-    case BLOCK_VERIFY:
-        add_failed_check(b, block);
-        break;
-    case BLOCK_CURSOR:
-        add_cursor(b, block);
-        break;
-    case BLOCK_READ_ONLY:
-    case BLOCK_PIN:
-    case BLOCK_LIMITS:
-    case BLOCK_HEADING:
-    case BLOCK_ERROR:
-    case BLOCK_UNKNOWN:
-        break;
-    }
-    b->cuts.len = 0;
+static void add_note(struct builder *b, const struct block *block) {
+    add_text(b, ROLE_USER, block->body);
 }
+
+static void add_turn(struct builder *b, const struct block *block) {
+    b->turn_begins = true;
+    if (b->cuts.len == MAX_CUTS)
+        vec_remove(&b->cuts, 0);
+    if (json_get_int(block->attributes, "at") > 0)
+        vec_push(&b->cuts, block->attributes);
+    else if (json_get(block->attributes, "ask"))
+        b->ask = json_get_string(block->attributes, "ask");
+}
+
+/* The other kinds say nothing to the model. */
+static void (*const adders[BLOCK_UNKNOWN + 1])(struct builder *b, const struct block *block) = {
+    [BLOCK_TURN] = add_turn,         [BLOCK_PROSE] = add_prose, [BLOCK_NOTE] = add_note,
+    [BLOCK_SUMMARY] = add_summary,   [BLOCK_FILE] = add_file,   [BLOCK_IMAGE] = add_image,
+    [BLOCK_THINKING] = add_thinking, [BLOCK_TOOL] = add_call,   [BLOCK_VERIFY] = add_failed_check,
+    [BLOCK_CURSOR] = add_cursor};
 
 void conversation_build(struct conversation *conversation, struct document *document) {
     *conversation = (struct conversation){0};
     struct builder b = {.conversation = conversation, .document = document};
-    vec_each (block, &document->blocks)
-        add_block(&b, block);
+    vec_each (block, &document->blocks) {
+        if (adders[block->kind])
+            adders[block->kind](&b, block);
+        if (block->kind != BLOCK_TURN)
+            b.cuts.len = 0;
+    }
     drop_mere_thinking(conversation);
     add_due_ask(&b);
     vec_release(&b.cuts);

@@ -23,8 +23,7 @@ struct part {
     enum part_kind kind;
     struct str text;   /* the text, the thinking, or the call's result */
     const char *image; /* its name in the asset store, also for a call's result; or NULL */
-    const char
-        *ref; /* of thinking or a call: the asset that the provider asked us to keep with it; or NULL */
+    const char *ref;   /* of thinking or a call: the asset that the provider has us keep with it; or NULL */
     /* That asset, after conversation_load(). NULL if it is lost, or if the thinking was edited. The text of
      * thinking that has it is exactly as it was streamed. */
     cJSON *opaque;

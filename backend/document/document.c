@@ -48,6 +48,10 @@ void document_add_problem(struct document *document, size_t line, bool fatal, ch
     vec_push(&document->problems, (struct problem){line, fatal, owned_message});
 }
 
+static void repair(struct parser *p, size_t line, const char *message) {
+    document_add_problem(p->document, line, false, xstrdup(message));
+}
+
 /* Returns the next span, and finds the start of the one after it. */
 static struct span take_span(struct parser *p) {
     struct span span = p->next;
@@ -82,17 +86,6 @@ static bool next_is_section(const struct parser *p) {
     return p->next.number && !p->next.heading && !p->next.marker.end && !kind_of(&p->next.marker)->name;
 }
 
-/* A prompt under such a line would go out as the end of the reply above it. */
-static void warn_of_misspelt_headings(struct parser *p, struct str prose, size_t number) {
-    if (!memchr(prose.data, '@', prose.len))
-        return;
-    for (struct str line; str_next(&prose, '\n', &line); number++)
-        if (syntax_is_misspelt_heading(line))
-            document_add_problem(p->document, number, false,
-                                 xstrdup("This is sent as text: a heading is `# @user`, `# @assistant` or `# "
-                                         "@system` alone on its line."));
-}
-
 /* Adds, as prose, the part of a span's text that starts at `from`. */
 static void add_prose(struct parser *p, const struct span *span, const char *from) {
     struct str prose = syntax_trim_prose(str_between(from, str_end(span->text)));
@@ -100,7 +93,14 @@ static void add_prose(struct parser *p, const struct span *span, const char *fro
         return;
     size_t line = span->number + 1 + str_count(str_between(span->text.data, prose.data), '\n');
     vec_push(&p->document->blocks, (struct block){BLOCK_PROSE, p->role, line, prose, .body = prose});
-    warn_of_misspelt_headings(p, prose, line);
+    /* A prompt under a misspelt heading would go out as the end of the reply above it. */
+    str_each (each, memchr(prose.data, '@', prose.len) ? prose : str_of(""), '\n') {
+        if (syntax_is_misspelt_heading(each))
+            repair(p, line,
+                   "This is sent as text: a heading is `# @user`, `# @assistant` or `# @system` alone on its "
+                   "line.");
+        line++;
+    }
 }
 
 /* The content of the fence that `*text` starts with, which is taken off it. Its data is NULL if there is
@@ -150,10 +150,9 @@ static void read_attributes(struct parser *p, const struct span *span, struct bl
 static cJSON *follow_pointer(cJSON *node, const char *pointer) {
     while (node && pointer && *pointer == '/') {
         struct str step = {pointer + 1, strcspn(pointer + 1, "/")};
-        AUTO_BUF(slashed);
         AUTO_BUF(key);
-        buf_add_replacing(&slashed, step, "~1", str_of("/"));
-        buf_add_replacing(&key, buf_str(&slashed), "~0", str_of("~"));
+        buf_add_replacing(&key, step, "~1", str_of("/"));
+        buf_replace(&key, "~0", "~");
         node = cJSON_IsArray(node) ? cJSON_GetArrayItem(node, (int)strtol(key.data, NULL, 10))
                                    : json_get(node, key.data);
         pointer = str_end(step);
@@ -200,16 +199,12 @@ static const char *read_prose(struct parser *p, const struct span *span, struct 
     return stop;
 }
 
-static void repair(struct parser *p, const struct span *span, const char *message) {
-    document_add_problem(p->document, span->number, false, xstrdup(message));
-}
-
 static void read_marker(struct parser *p, struct span span) {
     const struct span start = span;
     const struct kind *kind = kind_of(&span.marker);
     if (kind->assistant_only && p->role != ROLE_ASSISTANT) {
         p->role = ROLE_ASSISTANT;
-        repair(p, &start, "`# @assistant` is missing above this; the assistant's message starts here.");
+        repair(p, start.number, "`# @assistant` is missing above this; the assistant's message starts here.");
     }
     struct block block = {.kind = kind->kind, .role = p->role, .line = span.number};
     read_attributes(p, &span, &block);
@@ -218,24 +213,25 @@ static void read_marker(struct parser *p, struct span span) {
         stop = read_fenced(p, &span, &block);
     } else if (kind->shape == SHAPE_PROSE) {
         stop = read_prose(p, &span, &block);
-    } else if (str_is(span.marker.kind, "arg") || str_is(span.marker.kind, "result") ||
-               str_is(span.marker.kind, "diff")) {
+    } else if (str_is_one_of(span.marker.kind, "arg result diff")) {
         struct str text = span.text;
         take_fence(&text);
         stop = text.data;
-        repair(p, &start, "This section belongs to no call, and is not sent.");
+        repair(p, start.number, "This section belongs to no call, and is not sent.");
     }
     if ((kind->shape != SHAPE_MARKER || !kind->name) && next_ends(p, &start)) {
         span = take_span(p);
         read_attributes(p, &span, &block);
         stop = span.text.data;
     } else if (kind->shape != SHAPE_MARKER && block.body.data) {
-        repair(p, &start,
+        repair(p, start.number,
                kind->kind == BLOCK_THINKING
                    ? "This thinking has no end marker, so it runs to the next marker."
                    : "This region has no end marker; one is assumed.");
     }
     block.source = str_trim_end(str_between(start.line.data, stop));
+    if (block.kind == BLOCK_TOOL && cJSON_IsObject(json_get(block.attributes, "args")))
+        block.args = json_print(json_get(block.attributes, "args"));
     vec_push(&p->document->blocks, block);
     add_prose(p, &span, stop);
 }
@@ -246,9 +242,40 @@ static void spread_pins(struct document *document) {
         bool pinned = false;
         for (to = from + 1; to < document->blocks.len && blocks[to].kind != BLOCK_HEADING; to++)
             pinned |= blocks[to].kind == BLOCK_PIN;
-        for (size_t i = from; pinned && i < to; i++)
-            blocks[i].pinned = true;
+        for (size_t i = from; i < to; i++)
+            blocks[i].pinned = pinned;
     }
+}
+
+/* Keeps only the first `count` blocks, and the problems that parsing found above `line`. */
+static void cut_back(struct document *document, size_t count, size_t line) {
+    for (size_t i = count; i < document->blocks.len; i++) {
+        cJSON_Delete(document->blocks.items[i].attributes);
+        free(document->blocks.items[i].args);
+    }
+    document->blocks.len = count;
+    while (document->problems.len > document->parse_problems ||
+           (document->problems.len && document->problems.items[document->problems.len - 1].line >= line))
+        free(document->problems.items[--document->problems.len].message);
+}
+
+static void read_blocks(struct parser *p) {
+    while (p->next.number) {
+        struct span span = take_span(p);
+        if (span.heading) {
+            p->role = span.heading;
+            vec_push(&p->document->blocks,
+                     (struct block){BLOCK_HEADING, p->role, span.number, .source = span.line});
+        } else if (span.marker.end) {
+            repair(p, span.number, "This end marker has no start; what stands above it is sent as text.");
+        } else {
+            read_marker(p, span);
+            continue;
+        }
+        add_prose(p, &span, span.text.data);
+    }
+    spread_pins(p->document);
+    p->document->parse_problems = p->document->problems.len;
 }
 
 void document_parse(struct document *document, struct str text) {
@@ -258,32 +285,34 @@ void document_parse(struct document *document, struct str text) {
                        .lines_read = str_count(str_upto(text, text.len - top.body.len), '\n')};
     while (!p.next.heading && (p.rest.len || p.next.number))
         take_span(&p);
-    while (p.next.number) {
-        struct span span = take_span(&p);
-        if (span.heading) {
-            p.role = span.heading;
-            vec_push(&document->blocks,
-                     (struct block){BLOCK_HEADING, p.role, span.number, .source = span.line});
-        } else if (span.marker.end) {
-            repair(&p, &span, "This end marker has no start; what stands above it is sent as text.");
-        } else {
-            read_marker(&p, span);
+    read_blocks(&p);
+}
+
+/* No block depends on more than the next heading or marker line, so parsing can go on from any that is
+ * unchanged. */
+void document_reparse(struct document *document, struct str text, size_t unchanged) {
+    const char *end = str_last_line(str_upto(text, unchanged)).data;
+    for (size_t i = unchanged ? document->blocks.len : 0; i-- > 1;) {
+        const struct block *block = &document->blocks.items[i];
+        if (block->kind == BLOCK_PROSE || block->source.data >= end)
             continue;
-        }
-        add_prose(&p, &span, span.text.data);
+        struct parser p = {document, str_between(block->source.data, str_end(text)), block->line - 1,
+                           .role = block[-1].role};
+        cut_back(document, i, block->line);
+        take_span(&p);
+        read_blocks(&p);
+        return;
     }
-    spread_pins(document);
+    document_release(document);
+    document_parse(document, text);
 }
 
 void document_release(struct document *document) {
-    vec_each (block, &document->blocks)
-        cJSON_Delete(block->attributes);
-    vec_each (problem, &document->problems)
-        free(problem->message);
+    cut_back(document, 0, 0);
     vec_release(&document->blocks);
     vec_release(&document->problems);
     cJSON_Delete(document->frontmatter);
-    document->frontmatter = NULL;
+    *document = (struct document){0};
 }
 
 const struct problem *document_refusal(const struct document *document) {

@@ -37,6 +37,7 @@ struct block {
      */
     struct str body;
     cJSON *attributes; /* of both markers, with a call's `args` made whole; may be NULL */
+    char *args;        /* a call's, as JSON text; NULL unless they are an object */
     bool pinned;       /* its message has a pin */
 };
 
@@ -55,10 +56,14 @@ struct document {
     cJSON *frontmatter; /* an object */
     VEC(struct block) blocks;
     VEC(struct problem) problems;
+    size_t parse_problems; /* how many of them, from the first, parsing found */
 };
 
 /* Borrows `text`, which is valid UTF-8 with LF line endings. */
 void document_parse(struct document *document, struct str text);
+/* Gives the same result sooner, for a `document` that is all zeros or was parsed before. The first
+ * `unchanged` bytes of `text` are the same as then, and at the same address. */
+void document_reparse(struct document *document, struct str text, size_t unchanged);
 void document_release(struct document *document);
 
 void document_add_problem(struct document *document, size_t line, bool fatal, char *owned_message);

@@ -145,19 +145,10 @@ static enum letter take_letter(struct str *text) {
     *text = str_from(*text, (size_t)GREATER(len, 1));
     if (len == 1 && point && strchr("._-/~+", point))
         return JOINER;
-    switch (len > 0 ? utf8proc_category(point) : UTF8PROC_CATEGORY_CN) {
-    case UTF8PROC_CATEGORY_LU:
-    case UTF8PROC_CATEGORY_LL:
-    case UTF8PROC_CATEGORY_ND:
-        return SPACED;
-    case UTF8PROC_CATEGORY_LO:
-    case UTF8PROC_CATEGORY_LM:
-    case UTF8PROC_CATEGORY_MN:
-    case UTF8PROC_CATEGORY_MC:
-        return UNSPACED;
-    default:
-        return PUNCTUATION;
-    }
+    const char *category = len > 0 ? utf8proc_category_string(point) : "";
+    return is_one_of(category, "Lu Ll Nd")      ? SPACED
+           : is_one_of(category, "Lo Lm Mn Mc") ? UNSPACED
+                                                : PUNCTUATION;
 }
 
 /* Takes the joiners that `text` starts with, and the character after them. */

@@ -7,13 +7,16 @@ enum {
 };
 
 void snapshot_take(struct snapshot *snapshot, struct str text) {
-    if (snapshot->text.data && str_equal(buf_str(&snapshot->text), text))
+    struct buf *copy = &snapshot->text;
+    size_t unchanged = text.len < copy->cap ? str_common_start(buf_str(copy), text) : 0;
+    if (copy->data && unchanged == text.len && unchanged == copy->len)
         return;
     conversation_release(&snapshot->conversation);
-    document_release(&snapshot->document);
-    buf_clear(&snapshot->text);
-    buf_add(&snapshot->text, text);
-    document_parse(&snapshot->document, buf_str(&snapshot->text));
+    buf_set_len(copy, unchanged);
+    if (!unchanged) /* the blocks can be kept until the copy has to move */
+        buf_reserve(copy, text.len + text.len / 2);
+    buf_add(copy, str_from(text, unchanged));
+    document_reparse(&snapshot->document, buf_str(copy), unchanged);
     conversation_build(&snapshot->conversation, &snapshot->document);
 }
 

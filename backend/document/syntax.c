@@ -29,7 +29,7 @@ bool syntax_marker(struct str line, struct marker *marker) {
     if (str_ends(line, "-->"))
         line.len -= 3;
     size_t len = 0;
-    while (len < line.len && !strchr(" \t{", line.data[len]))
+    while (len < line.len && line.data[len] != ' ' && line.data[len] != '\t' && line.data[len] != '{')
         len++;
     *marker = (struct marker){end, str_upto(line, len), str_trim(str_from(line, len))};
     return true;
@@ -62,10 +62,6 @@ struct matcher {
     bool ran_out;
 };
 
-static void skip_any(struct matcher *m, const char *bytes) {
-    m->rest = str_strip(m->rest, bytes, "");
-}
-
 static bool match(struct matcher *m, const char *word) {
     size_t len = strlen(word);
     if (m->rest.len && strncasecmp(m->rest.data, word, LESSER(len, m->rest.len)) != 0)
@@ -80,19 +76,19 @@ static bool match(struct matcher *m, const char *word) {
 
 /* A backslash before a look-alike makes another look-alike, which is what makes escaping reversible. */
 static bool looks_alike(struct matcher *m) {
-    skip_any(m, " \t\\");
+    m->rest = str_strip(m->rest, " \t\\", "");
     if (match(m, "<!--")) {
-        skip_any(m, " \t/");
+        m->rest = str_strip(m->rest, " \t/", "");
         return match(m, "agent:");
     }
     bool heading = match(m, "#");
     if (heading)
-        skip_any(m, " \t\\#");
+        m->rest = str_strip(m->rest, " \t\\#", "");
     if (!match(m, "@system") && !match(m, "@user") && !match(m, "@assistant"))
         return false;
     if (heading && m->rest.len && strchr(" \t:", *m->rest.data))
         return true;
-    skip_any(m, " \t#");
+    m->rest = str_strip(m->rest, " \t#", "");
     return m->rest.len == 0;
 }
 

@@ -8,21 +8,16 @@ enum {
     LONG_HOLD_BYTES = 256
 };
 
-void writer_marker(struct buf *out, const char *kind, bool end, const cJSON *attributes) {
-    buf_addf(out, "<!-- %sagent:%s ", end ? "/" : "", kind);
-    if (json_first(attributes)) {
-        AUTO_BUF(json);
-        json_write(&json, attributes);
-        buf_add_replacing(out, buf_str(&json), "-->", str_of("--\\u003e"));
-        buf_addc(out, ' ');
-    }
-    buf_adds(out, "-->");
-}
-
 static void add_marker(struct buf *out, const char *lead, const char *kind, bool end,
                        const cJSON *attributes) {
-    buf_adds(out, lead);
-    writer_marker(out, kind, end, attributes);
+    AUTO_FREE char *json = json_first(attributes) ? json_print(attributes) : NULL;
+    buf_addf(out, "%s<!-- %sagent:%s ", lead, end ? "/" : "", kind);
+    buf_add_replacing(out, str_of(json), "-->", str_of("--\\u003e"));
+    buf_adds(out, json ? " -->" : "-->");
+}
+
+void writer_marker(struct buf *out, const char *kind, bool end, const cJSON *attributes) {
+    add_marker(out, "", kind, end, attributes);
 }
 
 static void add_prose(struct buf *out, const char *lead, struct str text) {
@@ -86,17 +81,6 @@ static bool holds_long(const cJSON *value) {
     return is_long(value);
 }
 
-static void add_pointer_step(struct buf *pointer, const char *key, size_t index) {
-    if (!key) {
-        buf_addf(pointer, "/%zu", index);
-        return;
-    }
-    AUTO_BUF(tildes_escaped);
-    buf_add_replacing(&tildes_escaped, str_of(key), "~", str_of("~0"));
-    buf_addc(pointer, '/');
-    buf_add_replacing(pointer, buf_str(&tildes_escaped), "/", str_of("~1"));
-}
-
 /* Moves each long string below `value` into an `arg` section. */
 static void hoist_long(struct buf *sections, cJSON *value, struct buf *pointer, const char *path,
                        size_t *count) {
@@ -108,7 +92,13 @@ static void hoist_long(struct buf *sections, cJSON *value, struct buf *pointer, 
     }
     size_t index = 0, len = pointer->len;
     json_each (child, value) {
-        add_pointer_step(pointer, cJSON_IsObject(value) ? child->string : NULL, index++);
+        AUTO_BUF(step);
+        if (cJSON_IsObject(value))
+            buf_add_replacing(&step, str_of(child->string), "~", str_of("~0"));
+        else
+            buf_addf(&step, "%zu", index++);
+        buf_replace(&step, "/", "~1");
+        buf_addf(pointer, "/%s", step.data);
         hoist_long(sections, child, pointer, path, count);
         buf_set_len(pointer, len);
     }

@@ -25,8 +25,7 @@ void writer_fence(struct buf *out, const char *path, struct str content);
 struct prose {
     const char *lead; /* written before the first text, if there ever is any */
     bool started;     /* set it to continue a line that is already there */
-    struct buf
-        held; /* white space that may turn out to end it, or a line that may turn out to need escaping */
+    struct buf held;  /* white space that may turn out to end it, or a line that may need escaping */
 };
 
 void prose_feed(struct prose *prose, struct str text, struct buf *out);

@@ -27,8 +27,9 @@ struct cursor {
 };
 
 static void move_to(struct cursor *cursor, const char *to) {
-    for (const char *newline; (newline = memchr(cursor->at, '\n', (size_t)(to - cursor->at))); cursor->row++)
-        cursor->at = cursor->line_start = newline + 1;
+    struct str passed = str_between(cursor->at, to), last = str_last_line(passed);
+    cursor->row += str_count(passed, '\n');
+    cursor->line_start = last.len < passed.len ? last.data : cursor->line_start;
     cursor->at = to;
 }
 
@@ -65,7 +66,8 @@ static void find(struct matches *found, struct haystack *haystack, struct str qu
     for (const char *at; found->len < max && (at = str_find(view, needle));) {
         move_to(&in_view, at);
         size_t column = tolerance == MATCH_BLANKS ? 0 : (size_t)(at - in_view.line_start);
-        const char *start = start_of_row(&in_text, text, in_view.row) + column;
+        const char *start =
+            tolerance == MATCH_EXACT ? at : start_of_row(&in_text, text, in_view.row) + column;
         struct str real = extent(str_between(start, str_end(text)), quote, tolerance);
         vec_push(found, (struct match){real, in_view.row});
         /* Whole lines share the newline between them. */

@@ -328,9 +328,64 @@ static void json_keeps_what_cjson_would_lose(void **state) {
     }
 }
 
+static void add_any_line(struct buf *out) {
+    static const char *const lines[] = {"# @user",
+                                        "# @assistant",
+                                        "## @user",
+                                        "---",
+                                        "id: x",
+                                        "```",
+                                        "",
+                                        "word",
+                                        "<!-- agent:tool {\"name\":\"a\",\"args\":{\"b\":\"\"}} -->",
+                                        "<!-- agent:tool [ -->",
+                                        "<!-- agent:arg {\"at\":\"/b\"} -->",
+                                        "<!-- agent:result -->",
+                                        "<!-- /agent:tool {\"ms\":1} -->",
+                                        "<!-- agent:thinking -->",
+                                        "<!-- /agent:thinking -->",
+                                        "<!-- agent:error -->",
+                                        "<!-- agent:pin -->",
+                                        "<!-- agent:turn -->",
+                                        "<!-- agent:new -->",
+                                        "<!-- /agent:new -->"};
+    buf_addf(out, "%s\n", lines[pick(COUNT(lines))]);
+}
+
+static char *describe(const struct snapshot *snapshot) {
+    struct buf out = {0};
+    json_write(&out, snapshot->document.frontmatter);
+    vec_each (block, &snapshot->document.blocks) {
+        buf_addf(&out, "\n%d %d %d %zu %zu [%.*s] [%.*s] %s", block->kind, block->role, block->pinned,
+                 block->line, snapshot_offset(snapshot, block->source), STR_ARGS(block->source),
+                 STR_ARGS(block->body), str_of(block->args).data);
+        json_write(&out, block->attributes);
+    }
+    vec_each (problem, &snapshot->document.problems)
+        buf_addf(&out, "\n%zu %s", problem->line, problem->message);
+    return buf_detach(&out);
+}
+
+static void a_snapshot_taken_again_equals_a_fresh_one(void **state) {
+    AUTO(snapshot_release) struct snapshot kept = {0};
+    AUTO_BUF(text);
+    for (int round = 0; round < 5000; round++) {
+        AUTO(snapshot_release) struct snapshot fresh = {0};
+        buf_set_len(&text, pick(20) ? text.len - pick(LESSER(text.len, 60) + 1) : pick(text.len + 1));
+        for (size_t count = pick(8); count > 0; count--)
+            add_any_line(&text);
+        snapshot_take(&kept, buf_str(&text));
+        snapshot_take(&fresh, buf_str(&text));
+        AUTO_FREE char *got = describe(&kept);
+        AUTO_FREE char *wanted = describe(&fresh);
+        assert_string_equal(got, wanted);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_text_survives_writing_and_parsing),
+        cmocka_unit_test(a_snapshot_taken_again_equals_a_fresh_one),
         cmocka_unit_test(follows_the_grammar),
         cmocka_unit_test(repairs_damage_and_names_its_line),
         cmocka_unit_test(finds_headings_in_the_users_closed_fences),

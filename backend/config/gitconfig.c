@@ -125,6 +125,11 @@ char *git_follow(const char *folder, const char *name) {
     return path_resolve(folder, spelled);
 }
 
+struct path git_own_file(const char *root, const char *name) {
+    AUTO_FREE char *elsewhere = git_follow(root, ".git");
+    return elsewhere ? path_format("%s/%s", elsewhere, name) : path_format("%s/.git/%s", root, name);
+}
+
 static bool is_submodule_of(const char *git_folder, const char *root) {
     AUTO(git_config_release) struct git_config config = {0};
     AUTO_FREE char *path = path_join(git_folder, "config");

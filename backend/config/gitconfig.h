@@ -1,7 +1,7 @@
 /* Git's own files, read without git, which would run what they name. */
 #pragma once
 
-#include "base/mem.h"
+#include "base/path.h"
 
 struct git_config {
     /* In step. Keys are in lower case and without their subsection, as in "remote.url". A line that is not
@@ -25,6 +25,8 @@ void git_config_release(struct git_config *config);
 char *git_user_rules(const char *setting, const char *name);
 /* The resolved path that a file such as `.git` or `commondir` holds, or NULL. The caller frees it. */
 char *git_follow(const char *folder, const char *name);
+/* A file in the git folder of the work tree `root`, which may be a linked one or a submodule. */
+struct path git_own_file(const char *root, const char *name);
 /* The folder that holds the objects and settings of the work tree `root`, or NULL. One outside the work tree
  * counts only if it points back, since a command can write a `.git` file. The caller frees it. */
 char *git_common_folder(const char *root);

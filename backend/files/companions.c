@@ -4,11 +4,11 @@
 #include "base/path.h"
 #include "base/utf8.h"
 #include "config/paths.h"
-#include "io/process.h"
+#include "io/work.h"
+#include "project/git_run.h"
 
 enum {
     WAIT_MS = 1000,
-    MAX_LOG_BYTES = 4 << 20,
     MAX_COMMIT_FILES = 20, /* a larger one is a rename or a reformat */
     MIN_COMMITS = 3,
     MAX_NAMED = 4
@@ -17,41 +17,31 @@ enum {
 struct loading {
     struct call *call;
     callback_fn *on_done;
+    char *root;
+    struct buf log;
 };
 
-static void on_logged(void *ctx, struct process_result *result) {
+static void read_log(void *ctx) {
+    struct loading *loading = ctx;
+    const char *const *args =
+        GIT_ARGS("-c", "core.quotePath=false", "log", "-300", "--no-merges", "--no-renames",
+                 "--no-show-signature", "--no-color", "--name-only", "--format=%x01");
+    git_run((struct git_call){loading->root, args, .timeout_ms = WAIT_MS}, &loading->log);
+}
+
+static void on_logged(void *ctx) {
     AUTO_FREE struct loading *loading = ctx;
-    loading->call->workspace->commits = buf_detach(&result->out);
+    free(loading->root);
+    string_replace(&loading->call->workspace->commits, buf_detach(&loading->log));
     loading->on_done(loading->call);
 }
 
 void companions_load(struct call *call, callback_fn *on_done) {
     const char *root = call->workspace->guard.root;
-    if (call->workspace->commits || !paths_is_work_tree(root)) {
+    if (call->workspace->commits || !paths_is_work_tree(root))
         defer(on_done, call);
-        return;
-    }
-    /* No setting may have git run a program: it checks no signature, and fetches nothing that is missing. */
-    char *argv[] = {"env",
-                    "GIT_ALLOW_PROTOCOL=none",
-                    "git",
-                    "-c",
-                    "core.quotePath=false",
-                    "log",
-                    "-300",
-                    "--no-merges",
-                    "--no-renames",
-                    "--no-show-signature",
-                    "--no-color",
-                    "--name-only",
-                    "--format=%x01",
-                    NULL};
-    process_start(&(struct process_options){.argv = argv,
-                                            .cwd = root,
-                                            .timeout_ms = WAIT_MS,
-                                            .max_output_bytes = MAX_LOG_BYTES,
-                                            .on_done = on_logged,
-                                            .ctx = NEW(struct loading, call, on_done)});
+    else
+        work_start(read_log, on_logged, NEW(struct loading, call, on_done, .root = xstrdup(root)));
 }
 
 void companions_describe(struct buf *out, const struct call *call) {

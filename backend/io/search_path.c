@@ -4,22 +4,28 @@
 #include "base/file.h"
 #include "base/path.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 static struct strings barred;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 void search_path_bar(const char *folder) {
+    pthread_mutex_lock(&mutex);
     strings_add_once(&barred, folder);
+    pthread_mutex_unlock(&mutex);
 }
 
 /* The folders on the way count too, as one of them may be a link that leads out again. */
 bool search_path_bars(const char *path) {
     AUTO_FREE char *resolved = path_resolve(NULL, path);
+    bool bars = false;
+    pthread_mutex_lock(&mutex);
     vec_each (folder, &barred)
-        if (path_within(resolved, *folder))
-            return true;
+        bars |= path_within(resolved, *folder);
+    pthread_mutex_unlock(&mutex);
     AUTO_FREE char *parent = path_parent(path);
-    return strlen(parent) > 1 && strlen(parent) < strlen(path) && search_path_bars(parent);
+    return bars || (strlen(parent) > 1 && strlen(parent) < strlen(path) && search_path_bars(parent));
 }
 
 char *search_path(void) {

@@ -1,5 +1,5 @@
 /* The PATH for programs that we run outside the sandbox. An active virtual environment puts a folder of the
- * project first on the user's, and the model could leave an `rg` or `git` there. */
+ * project first on the user's, and the model could leave an `rg` or `git` there. Safe on a worker. */
 #pragma once
 
 #include <stdbool.h>

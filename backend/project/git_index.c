@@ -73,13 +73,9 @@ static bool parse(struct index_file *index, struct str bytes) {
     return parse_as(index, bytes, SHA1_BYTES) || parse_as(index, bytes, SHA256_BYTES);
 }
 
-char *git_index_path(const char *root) {
-    AUTO_FREE char *elsewhere = git_follow(root, ".git"); /* in a linked work tree or a submodule */
-    return elsewhere ? path_join(elsewhere, "index") : path_join(root, ".git/index");
-}
-
 bool git_index_has(const struct strings *paths, const char *path, bool is_folder) {
-    AUTO_FREE char *wanted = is_folder ? path_join(path, "") : xstrdup(path);
+    AUTO_FREE char *folder = is_folder ? path_join(path, "") : NULL;
+    const char *wanted = is_folder ? folder : path;
     size_t low = 0, high = paths->len;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -89,12 +85,11 @@ bool git_index_has(const struct strings *paths, const char *path, bool is_folder
             high = middle;
     }
     return low < paths->len &&
-           (is_folder ? str_starts(str_of(paths->items[low]), wanted) : streq(paths->items[low], wanted));
+           (is_folder ? text_starts(paths->items[low], wanted) : streq(paths->items[low], wanted));
 }
 
 size_t git_index_count(const char *root) {
-    AUTO_FREE char *path = git_index_path(root);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(git_own_file(root, "index").text, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     char header[HEADER_BYTES];
     return read(fd, header, sizeof header) == sizeof header
                ? str_big_endian((struct str){header, sizeof header}, 8, 4)
@@ -127,10 +122,10 @@ static void take_tree(struct index_file *index, struct str *rest, const char *pa
 }
 
 static bool read_index(struct index_file *index, const char *root) {
-    AUTO_FREE char *path = git_index_path(root);
+    struct path path = git_own_file(root, "index");
     struct buf bytes = {0};
-    bool read =
-        file_read(path, MAX_INDEX_BYTES, &bytes, NULL) ? parse(index, buf_str(&bytes)) : !file_exists(path);
+    bool read = file_read(path.text, MAX_INDEX_BYTES, &bytes, NULL) ? parse(index, buf_str(&bytes))
+                                                                    : !file_exists(path.text);
     index->bytes = bytes;
     return read;
 }
@@ -150,9 +145,11 @@ bool git_index_has_tree(const struct index_file *index, const char *folder, stru
 
 void git_index_read(const char *root, struct strings *paths) {
     AUTO(git_index_release) struct index_file index = {0};
-    if (read_index(&index, root))
-        vec_each (entry, &index.entries)
-            strings_add(paths, entry->path);
+    if (!read_index(&index, root))
+        return;
+    vec_each (entry, &index.entries)
+        strings_take(paths, entry->path);
+    index.entries.len = 0;
 }
 
 /* An extension with a capital is only a cache, and can be left out. */

@@ -36,8 +36,6 @@ void git_index_release(struct index_file *index);
 /* How many entries there are, without reading them. */
 size_t git_index_count(const char *root);
 
-/* The caller frees it. */
-char *git_index_path(const char *root);
 /* Adds the paths that the work tree at `root` tracks, sorted. It adds none if the index cannot be read. */
 void git_index_read(const char *root, struct strings *paths);
 /* Whether such a list has this file, or anything in this folder. */

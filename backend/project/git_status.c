@@ -4,17 +4,17 @@
 #include "base/hash.h"
 #include "base/path.h"
 #include "config/gitconfig.h"
-#include "io/search_path.h"
 #include "io/work.h"
 #include "project/git_index.h"
 #include "project/git_objects.h"
-#include "project/history.h"
 #include "project/walk.h"
 
+#include "project/git_run.h"
 #include <fcntl.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum {
     MAX_TRACKED = 10000, /* to look at more files would hold up the first send */
@@ -23,7 +23,9 @@ enum {
     MAX_HASHED_BYTES = 4 << 20, /* in all; after a copy, every file has a new time */
     FILE_COST_BYTES = 4 << 10,
     MAX_REFS_BYTES = 64 << 20,
-    MAX_TREES = 20000
+    MAX_TREES = 20000,
+    FIRST_BLOCK_BYTES = 4096,
+    SYMBOLIC_REF = 3
 };
 
 /* The index against the files */
@@ -177,22 +179,38 @@ static bool add_staged(struct strings *paths, const struct index_file *index, co
     return read;
 }
 
-static void ask_git(const char *root, const char *command, struct buf *out) {
-    AUTO_FREE char *program = search_path_find("git");
-    history_git(&(struct history){program, .root = root}, (const char *[]){command, "-q", "HEAD", NULL},
-                str_of(""), out);
+/* See git's reftable.txt. Refs are sorted, so HEAD is in a table's first block, and shares no start with the
+ * name before it. Its record is a 0, its name's length and its type, the name, a number and the value. */
+static bool read_head_in_table(const char *path, struct buf *head) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    char bytes[FIRST_BLOCK_BYTES];
+    ssize_t len = read(fd, bytes, sizeof bytes);
+    for (struct str rest = {bytes, (size_t)GREATER(len, 0)}; rest.len > 2; rest = str_from(rest, 1)) {
+        struct str record = str_from(rest, 2);
+        if (rest.data[0] || rest.data[1] >> 3 != 4 || !str_skip(&record, "HEAD"))
+            continue;
+        git_take_distance(&record);
+        size_t name_len = (rest.data[1] & 7) == SYMBOLIC_REF ? git_take_distance(&record) : 0;
+        buf_add(head, str_upto(record, name_len));
+        return true;
+    }
+    return false;
 }
 
-/* A branch's full name, or else a commit's hash. Refs in a reftable are left to git. */
+/* A branch's full name, or else a commit's hash, which a reftable leaves empty. */
 static char *read_head(const char *root, bool *in_reftable) {
-    AUTO_FREE char *index = git_index_path(root);
-    AUTO_FREE char *path = xformat("%.*sHEAD", STR_ARGS(str_between(index, path_name(index))));
     AUTO_BUF(text);
-    if (!file_read(path, PATH_MAX, &text, NULL))
+    AUTO_BUF(tables);
+    if (!file_read(git_own_file(root, "HEAD").text, PATH_MAX, &text, NULL))
         return NULL;
     if ((*in_reftable = strstr(buf_cstr(&text), "/.invalid"))) {
-        buf_clear(&text);
-        ask_git(root, "symbolic-ref", &text);
+        struct path folder = git_own_file(root, "reftable");
+        file_read(path_format("%s/tables.list", folder.text).text, FIRST_BLOCK_BYTES, &tables, NULL);
+        str_each (table, buf_str(&tables), '\n') { /* the newest comes last */
+            AUTO_BUF(newer);
+            if (read_head_in_table(path_format("%s/%.*s", folder.text, STR_ARGS(table)).text, &newer))
+                buf_move(&text, &newer);
+        }
     }
     struct str head = str_trim(buf_str(&text));
     str_skip(&head, "ref: ");
@@ -219,7 +237,7 @@ void git_status_read(struct git_status *status, const char *root) {
     if (!git || git_index_count(root) > MAX_TRACKED || !git_index_load(&index, root))
         return;
     if (in_reftable)
-        ask_git(root, "rev-parse", &commit);
+        git_run((struct git_call){root, .args = GIT_ARGS("rev-parse", "-q", "HEAD")}, &commit);
     struct str last = find_commit(git, in_reftable ? buf_str(&commit) : str_of(head), id);
     status->complete = add_unstaged(&status->unstaged, &index, root);
     status->complete &= (last.len || !in_reftable) && add_staged(&status->staged, &index, git, last);

@@ -17,5 +17,5 @@ void git_status_read(struct git_status *status, const char *root);
 bool git_status_is_quick(const char *root);
 void git_status_release(struct git_status *status);
 
-/* Its `branch` alone. The caller frees it. */
+/* Its `branch` alone, which is quick. The caller frees it. */
 char *git_branch(const char *root);

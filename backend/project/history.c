@@ -6,57 +6,23 @@
 #include "guard/origins.h"
 #include "project/survey.h"
 
+#include "project/git_run.h"
 #include <fcntl.h>
 #include <inttypes.h>
-#include <spawn.h>
 #include <stdio.h>
-#include <sys/wait.h>
-#include <uv.h>
 
-#define ARGS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define DELETED "none"
 
-enum {
-    MAX_OUTPUT_BYTES = 64 << 20
-};
-
 bool history_git(const struct history *history, const char *const *args, struct str input, struct buf *out) {
-    static char *const env[] = {"GIT_CONFIG_NOSYSTEM=1",       "GIT_ALLOW_PROTOCOL=none",
-                                "GIT_GRAFT_FILE=/nonexistent", "GIT_NO_REPLACE_OBJECTS=1",
-                                "GIT_LITERAL_PATHSPECS=1",     NULL};
-    AUTO(strings_release) struct strings argv = {0};
-    strings_add(&argv, "git", "-C", history->root, "--git-dir=.git", "-c", "core.fsmonitor=false", "-c",
-                "core.commitGraph=false", "-c", "log.follow=false", "-c", "log.diffMerges=separate");
-    strings_add_all(&argv, args);
-    uv_file to[2], from[2];
-    if (!history->git || uv_pipe(to, 0, 0) < 0)
-        return false;
-    if (uv_pipe(from, 0, 0) < 0)
-        from[0] = from[1] = -1;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, to[0], 0);
-    posix_spawn_file_actions_adddup2(&actions, from[1], 1);
-    posix_spawn_file_actions_addopen(&actions, 2, "/dev/null", O_WRONLY, 0);
-    pid_t pid;
-    int status = from[0] < 0 ? -1 : posix_spawn(&pid, history->git, &actions, NULL, argv.items, env);
-    posix_spawn_file_actions_destroy(&actions);
-    file_close(&to[0]);
-    file_close(&from[1]);
-    bool started =
-        status == 0 && (!input.len || file_write_fd(to[1], input)); /* git reads all before it writes */
-    file_close(&to[1]);
-    bool whole = started && file_read_fd(from[0], "git", MAX_OUTPUT_BYTES, out, NULL);
-    file_close(&from[0]);
-    return status == 0 && waitpid(pid, &status, 0) == pid && status == 0 && whole;
+    return git_run((struct git_call){history->root, args, .input = input}, out);
 }
 
 /* Returns false if a file has changed too lately to tell the next change by. */
 static bool add_stamp(struct buf *stamp, const char *folder, const char *name) {
     AUTO_FREE char *path = path_join(folder, name);
     AUTO(strings_release) struct strings names = {0};
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     int64_t changed_ns = survey_settled_ns(path);
+    AUTO_CLOSE int fd = changed_ns < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     bool settled = changed_ns != 0;
     buf_addf(stamp, "%" PRId64 " ", changed_ns);
     file_list_open(fd, &names);
@@ -71,7 +37,7 @@ static bool refs_may_have_moved(struct history *history) {
     AUTO_FREE char *own = git_follow(history->root, ".git");
     AUTO_BUF(stamp);
     bool settled = true;
-    for (const char *const *name = ARGS("HEAD", "FETCH_HEAD", "packed-refs", "refs", "reftable");
+    for (const char *const *name = GIT_ARGS("HEAD", "FETCH_HEAD", "packed-refs", "refs", "reftable");
          common && *name; name++) {
         settled &= add_stamp(&stamp, common, *name);
         settled &= !own || add_stamp(&stamp, own, *name);
@@ -92,7 +58,7 @@ static void add_changes(const struct history *history, struct str revisions, str
                 "--root", "-m", "--raw", "--no-abbrev", "--no-renames", "--format=", "-z", "--");
     strings_add_list(&args, &history->names);
     if (revisions.len && history->names.len)
-        history_git(history, (const char *const *)args.items, revisions, &log);
+        git_run((struct git_call){history->root, (const char *const *)args.items, .input = revisions}, &log);
     for (struct str rest = buf_str(&log), line, path; str_next(&rest, '\0', &line);) {
         char mode[7], id[65];
         if (sscanf(line.data, " :%*s %6s %*s %64s", mode, id) == 2 && str_next(&rest, '\0', &path)) {
@@ -146,6 +112,11 @@ static void mark_new_versions(struct history *history, struct str tips) {
     }
 }
 
+static void add_tips(const struct history *history, const char *refs, struct buf *tips) {
+    const char *const *args = GIT_ARGS("rev-list", "--no-walk", "--ignore-missing", refs, "FETCH_HEAD");
+    git_run((struct git_call){history->root, .args = args}, tips);
+}
+
 void history_advance(struct history *history, const struct strings *paths, bool suspect, bool fetched) {
     AUTO_BUF(tips);
     forget_log(history);
@@ -155,12 +126,10 @@ void history_advance(struct history *history, const struct strings *paths, bool 
             strings_add(&history->names, path_relative(*path, history->root));
     if (!refs_may_have_moved(history))
         return;
-    history_git(history, ARGS("rev-list", "--no-walk", "--ignore-missing", "--all", "FETCH_HEAD"), str_of(""),
-                &tips);
+    add_tips(history, "--all", &tips);
     if (suspect && !str_equal(buf_str(&tips), buf_str(&history->tips))) {
         if (fetched)
-            history_git(history, ARGS("rev-list", "--no-walk", "--ignore-missing", "--remotes", "FETCH_HEAD"),
-                        str_of(""), &history->tips);
+            add_tips(history, "--remotes", &history->tips);
         mark_new_versions(history, buf_str(&tips));
         forget_log(history);
     }
@@ -181,14 +150,14 @@ void history_resume(struct history *history, struct str tips) {
 
 static bool lists_nothing(const struct history *history, const char *const *args) {
     AUTO_BUF(entries);
-    return history_git(history, args, str_of(""), &entries) && !entries.len;
+    return git_run((struct git_call){history->root, .args = args}, &entries) && !entries.len;
 }
 
 bool history_lacks(struct history *history, const char *path) {
     const char *name = path_relative(path, history->root);
-    if (is_agents(history, name, DELETED) || !lists_nothing(history, ARGS("ls-files", "--", name)))
+    if (is_agents(history, name, DELETED) || !lists_nothing(history, GIT_ARGS("ls-files", "--", name)))
         return false;
-    if (lists_nothing(history, ARGS("ls-tree", "HEAD", "--", name)))
+    if (lists_nothing(history, GIT_ARGS("ls-tree", "HEAD", "--", name)))
         return true;
     AUTO(strings_release) struct strings versions = {0};
     history_add_versions(history, path, &versions); /* a merge may be under way */

@@ -5,7 +5,7 @@
 #include "base/buf.h"
 
 struct history {
-    const char *git, *root; /* borrowed: the program, which may be NULL, and the work tree */
+    const char *git, *root; /* borrowed; the work tree */
     struct buf tips;        /* the commits that the refs led to when we last looked, a line each */
     struct buf stamp;       /* of the refs' files at that time */
     struct strings names;   /* of the files and folders that it can be asked about */

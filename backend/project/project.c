@@ -24,8 +24,9 @@ static struct project *hold(const char *root) {
         if (streq((*project)->root, root))
             return project_hold(*project);
     }
-    struct project *project = NEW(struct project, .root = xstrdup(root), .holders = 1, .survey = survey_new(),
-                                  .sought = cJSON_CreateArray());
+    struct project *project =
+        NEW(struct project, .root = xstrdup(root), .holders = 1, .sought = cJSON_CreateArray());
+    project->survey = survey_new(project->root);
     vec_push(&projects, project);
     return project;
 }
@@ -44,9 +45,7 @@ void project_close(struct project **held) {
     findings_release(&project->found);
     strings_release(&project->cwds);
     survey_free(project->survey);
-    tracked_release(&project->tracked);
     cJSON_Delete(project->sought);
-    free(project->git);
     vec_release(&project->waiters);
     free(project);
 }
@@ -102,17 +101,12 @@ struct guard project_guard(const struct project *project, const char *cwd) {
 }
 
 const char *project_git(struct project *project) {
-    if (!project->git)
-        project->git = search_path_find("git");
-    return project->git;
+    return NULL;
 }
 
 static void survey(void *ctx) {
     struct project *project = ctx;
-    survey_update(project->survey, project->root, tracked_begin(&project->tracked, project->root),
-                  &project->next);
-    tracked_sift(&project->tracked, &(struct history){project->git, .root = project->root}, &project->obeyed,
-                 &project->next);
+    survey_update(project->survey, &project->obeyed, &project->next);
     strings_release(&project->obeyed);
 }
 
@@ -139,7 +133,7 @@ static void start_survey(struct project *project) {
     vec_each (waiter, &project->waiters)
         waiter->served = true;
     project->surveying = true;
-    project_git(project_hold(project));
+    project_hold(project);
     strings_add_list(&project->obeyed, &project->places.obeyed);
     AUTO_JSON cJSON *globs = json_copy(project->sought);
     json_each (rule, project->places.denied_globs)

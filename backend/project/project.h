@@ -3,7 +3,7 @@
 
 #include "guard/places.h"
 #include "io/timer.h"
-#include "project/tracked.h"
+#include "project/survey.h"
 
 /* Its members stay at their addresses, but what they hold is replaced by each project_open() and survey: keep
  * no pointer into them across a wait. */
@@ -19,10 +19,8 @@ struct project {
     bool fixed;          /* its settings come from no file */
     struct strings cwds; /* the folders that it has been opened from */
     cJSON *sought;       /* see project_look_for() */
-    char *git;
     /* The worker's: */
     struct survey *survey;
-    struct tracked tracked;
     struct strings obeyed;
     struct findings next;
 

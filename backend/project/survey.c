@@ -1,18 +1,20 @@
 #include "project/survey.h"
 
 #include "base/file.h"
+#include "base/map.h"
 #include "base/path.h"
 #include "config/gitconfig.h"
 #include "guard/places.h"
 #include "guard/rules.h"
 #include "io/timer.h"
 #include "io/work.h"
+#include "project/tracked.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <stdatomic.h>
 #include <sys/stat.h>
-#include <uv.h>
 
 enum {
     MAX_FOLDERS = 200000,
@@ -20,73 +22,72 @@ enum {
     NEW_FOLDERS_PER_THREAD = 100
 };
 
+/* The members that every update looks at come first. Rounds count the updates. */
 struct folder {
     char *path;
-    int64_t settled_ns; /* its change time, unless that was too recent to tell the next change by */
-    bool confirmed;     /* this update has already found that time unchanged */
-    bool is_git, holds_packages;
+    int64_t settled_ns; /* see survey_settled_ns() */
+    ino_t inode;        /* one that moves here inside its parent keeps its time, which may equal this one's */
+    size_t checked_round, read_round, listed_round;
+    struct folder *parent;
+    struct folder *packages; /* the outermost folder of installed packages that it lies below, or NULL */
+    bool is_git, is_gone;
     struct strings secrets, protected, denied;
-    struct folders {
-        struct folder *items; /* sorted by path */
-        size_t len, cap;
-    } children;
+    struct strings subfolders; /* from its reading until they are adopted */
 };
+
+typedef VEC(struct folder *) folder_list;
 
 struct sighting {
     char *path;
-    uint64_t inode;
+    ino_t inode;
 };
 
 /* Installed packages are most of a project's folders. They are checked only when there is cause: their top
  * folder changed, a secret may have moved there, or git may have been told of a repository there. */
 struct survey {
-    struct folders tops;
-    VEC(struct sighting) secrets;
     const char *root;
-    cJSON *globs; /* see places.denied_globs */
-    size_t visited;
-    const char *plain_git; /* a git folder whose index leads into no packages; may be NULL */
-    bool git_changed;
+    cJSON *globs;      /* see places.denied_globs */
+    struct folder top; /* stands above the trees, and is never checked */
+    folder_list all;   /* each after its parent */
+    folder_list usual; /* those that are not among packages */
+    folder_list notable;
+    struct map by_path;
+    struct strings trees;
+    VEC(struct sighting) secrets;
+    struct tracked tracked;
+
+    size_t round;
+    int root_fd;
+    atomic_bool changed;
+    bool thorough, own_git_changed, overflows;
 };
 
-struct survey *survey_new(void) {
-    return xzalloc(sizeof(struct survey));
+struct survey *survey_new(const char *root) {
+    return NEW(struct survey, .root = root);
 }
 
-static uv_stat_t status_of(const char *path) {
-    uv_fs_t request;
-    return uv_fs_lstat(NULL, &request, path, NULL) < 0 ? (uv_stat_t){0} : request.statbuf;
+static int64_t settled_ns_of(const struct stat *info) {
+    int64_t changed_ns = NANOSECONDS(STAT_TIME(info, c));
+    return file_time_is_before(changed_ns, clock_wall_ns()) ? changed_ns : 0;
 }
 
-static void release_folders(struct folders *folders) {
-    vec_each (folder, folders) {
-        free(folder->path);
-        strings_release(&folder->secrets);
-        strings_release(&folder->protected);
-        strings_release(&folder->denied);
-        release_folders(&folder->children);
-    }
-    vec_release(folders);
+int64_t survey_settled_ns(const char *path) {
+    struct stat info;
+    return lstat(path, &info) < 0 ? -1 : settled_ns_of(&info);
 }
 
-static int compare_paths(const void *a, const void *b) {
-    return strcmp(((const struct folder *)a)->path, ((const struct folder *)b)->path);
+static ino_t inode_of(const char *path) {
+    struct stat info;
+    return lstat(path, &info) < 0 ? 0 : info.st_ino;
 }
 
-/* Replaces `known` by the unread folders of `fresh`, keeping what is known of those that are in both. */
-static void merge_folders(struct folders *known, struct folders fresh) {
-    vec_sort(&fresh, compare_paths);
-    vec_each (folder, &fresh) {
-        struct folder *old =
-            known->len ? bsearch(folder, known->items, known->len, sizeof *folder, compare_paths) : NULL;
-        if (old) {
-            struct folder unread = *folder;
-            *folder = *old;
-            *old = unread;
-        }
-    }
-    release_folders(known);
-    *known = fresh;
+/* One folder, on any thread. */
+
+static void forget_contents(struct folder *folder) {
+    strings_release(&folder->secrets);
+    strings_release(&folder->protected);
+    strings_release(&folder->denied);
+    strings_release(&folder->subfolders);
 }
 
 /* Most names are ruled out by the last part of a rule, without the cost of matching a path. */
@@ -102,13 +103,11 @@ static void find_denied(const struct survey *survey, struct folder *folder, cons
 }
 
 static void read_folder(const struct survey *survey, struct folder *folder) {
-    strings_release(&folder->denied);
-    strings_release(&folder->secrets);
-    strings_release(&folder->protected);
-    AUTO(strings_release) struct strings files = {0};
-    AUTO(strings_release) struct strings folders = {0};
+    AUTO(strings_release) struct strings files = {0}, folders = {0};
     AUTO_CLOSE int fd = open(folder->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0 && errno == EACCES)
+    bool is_closed = fd < 0 && errno == EACCES;
+    forget_contents(folder);
+    if (is_closed)
         strings_add(&folder->secrets, folder->path);
     file_list_kinds(fd, &files, &folders);
     find_denied(survey, folder, &files);
@@ -119,128 +118,155 @@ static void read_folder(const struct survey *survey, struct folder *folder) {
         if (places_is_protected_at_depth(*name))
             strings_take(&folder->protected, path_join(folder->path, *name));
     }
-    struct folders children = {0};
-    vec_each (name, &folders) {
-        char *path = path_join(folder->path, *name);
-        if (streq(*name, JAIL_STORES))
-            strings_take(&folder->secrets, path);
-        else
-            vec_push(&children, (struct folder){path, .holds_packages = places_holds_packages(*name)});
-    }
+    vec_each (name, &folders)
+        strings_take(streq(*name, JAIL_STORES) ? &folder->secrets : &folder->subfolders,
+                     path_join(folder->path, *name));
     folder->is_git =
         strings_has(&files, "HEAD") && (strings_has(&folders, "objects") || strings_has(&files, "objects") ||
                                         strings_has(&files, "commondir"));
-    merge_folders(&folder->children, children);
 }
 
-int64_t survey_settled_ns(const char *path) {
-    uv_stat_t info = status_of(path);
-    int64_t changed_ns = NANOSECONDS(info.st_ctim);
-    return !info.st_mode ? -1 : file_time_is_before(changed_ns, clock_wall_ns()) ? changed_ns : 0;
-}
-
-/* Returns whether it had changed. */
-static bool refresh_folder(const struct survey *survey, struct folder *folder) {
-    int64_t settled_ns = folder->confirmed ? folder->settled_ns : survey_settled_ns(folder->path);
-    folder->confirmed = false;
-    if (settled_ns && settled_ns == folder->settled_ns)
-        return false;
-    folder->settled_ns = settled_ns;
-    read_folder(survey, folder);
-    return true;
-}
-
-static void refresh(struct survey *survey, struct folders *folders, bool thorough) {
-    vec_each (folder, folders) {
-        if (++survey->visited > MAX_FOLDERS)
-            return;
-        bool changed = refresh_folder(survey, folder);
-        survey->git_changed |=
-            changed && folder->is_git && !thorough && !streq(folder->path, survey->plain_git);
-        if (thorough || changed || !folder->holds_packages)
-            refresh(survey, &folder->children, thorough || folder->holds_packages);
-    }
-}
-
-typedef VEC(struct folder *) folder_list;
-
-struct level {
-    const struct survey *survey;
-    folder_list list;
+struct batch {
+    struct survey *survey;
+    const folder_list *folders;
 };
 
-static void read_new(void *ctx, size_t index) {
-    const struct level *level = ctx;
-    refresh_folder(level->survey, level->list.items[index]);
-    level->list.items[index]->confirmed = true;
-}
-
-/* The first command waits for the first walk, so threads share it, a depth at a time. */
-static void read_all(struct survey *survey) {
-    struct level level = {survey, {0}};
-    vec_each (top, &survey->tops)
-        vec_push(&level.list, top);
-    for (size_t count = 0; level.list.len && (count += level.list.len) <= MAX_FOLDERS;) {
-        folder_list next = {0};
-        parallel_each(level.list.len, level.list.len / NEW_FOLDERS_PER_THREAD, read_new, &level);
-        vec_each (folder, &level.list)
-            vec_each (child, &(*folder)->children)
-                vec_push(&next, child);
-        vec_release(&level.list);
-        level.list = next;
-    }
-    vec_release(&level.list);
-}
-
-struct usual_folders {
-    folder_list list;
-    const char *root;
-    int root_fd; /* shorter paths are quicker */
-};
-
-static void list_usual(struct folders *folders, struct usual_folders *usual) {
-    vec_each (folder, folders) {
-        vec_push(&usual->list, folder);
-        if (!folder->holds_packages)
-            list_usual(&folder->children, usual);
-    }
-}
-
-static void confirm(void *ctx, size_t index) {
-    const struct usual_folders *usual = ctx;
-    struct folder *folder = usual->list.items[index];
+/* In a large project, this one call for each folder is most of what a command costs. A shorter path makes it
+ * quicker. */
+static void check_folder(void *ctx, size_t index) {
+    const struct batch *batch = ctx;
+    struct survey *survey = batch->survey;
+    struct folder *folder = batch->folders->items[index];
     struct stat info;
-    folder->confirmed =
-        fstatat(usual->root_fd, path_relative(folder->path, usual->root), &info, AT_SYMLINK_NOFOLLOW) == 0 &&
-        folder->settled_ns == NANOSECONDS(STAT_TIME(&info, c));
+    bool exists =
+        fstatat(survey->root_fd, path_relative(folder->path, survey->root), &info, AT_SYMLINK_NOFOLLOW) == 0;
+    folder->checked_round = survey->round;
+    if (exists && folder->settled_ns && folder->settled_ns == NANOSECONDS(STAT_TIME(&info, c)) &&
+        folder->inode == info.st_ino)
+        return;
+    folder->settled_ns = exists ? settled_ns_of(&info) : 0;
+    folder->inode = exists ? info.st_ino : 0;
+    folder->read_round = survey->round;
+    survey->changed = true;
+    read_folder(survey, folder);
 }
 
-/* Nearly all the time goes to asking after folders that have not changed, so threads share that first. */
-static void confirm_usual(struct survey *survey) {
-    struct usual_folders usual = {.root = survey->root,
-                                  open(survey->root, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
-    list_usual(&survey->tops, &usual);
-    parallel_each(usual.list.len, usual.list.len / FOLDERS_PER_THREAD, confirm, &usual);
-    vec_release(&usual.list);
-    file_close(&usual.root_fd);
+static void check_all(struct survey *survey, const folder_list *folders, size_t per_thread) {
+    parallel_each(folders->len, folders->len / per_thread, check_folder, &(struct batch){survey, folders});
 }
 
-static void collect(const struct folders *folders, struct findings *found) {
-    vec_each (folder, folders) {
-        strings_add_list(&found->secrets, &folder->secrets);
-        strings_add_list(&found->protected, &folder->protected);
-        strings_add_list(&found->denied, &folder->denied);
-        if (folder->is_git)
-            strings_add(&found->git_folders, folder->path);
-        collect(&folder->children, found);
+/* Following what has changed. */
+
+static void adopt_subfolders(struct survey *survey, struct folder *parent) {
+    struct folder *packages = parent->packages;
+    if (!packages && parent->subfolders.len && parent->path && places_holds_packages(path_name(parent->path)))
+        packages = parent;
+    vec_each (path, &parent->subfolders) {
+        struct folder *child = map_get(&survey->by_path, *path);
+        if (!child && survey->all.len >= MAX_FOLDERS) {
+            survey->overflows = true;
+            parent->settled_ns = 0; /* so that it is tried again */
+            continue;
+        }
+        if (!child) {
+            child = NEW(struct folder, xstrdup(*path), .parent = parent, .packages = packages);
+            vec_push(&survey->all, child);
+            map_put(&survey->by_path, child->path, child);
+        }
+        child->listed_round = survey->round;
     }
+    strings_release(&parent->subfolders);
+}
+
+static void free_folder(struct folder *folder) {
+    forget_contents(folder);
+    free(folder->path);
+    free(folder);
+}
+
+static void drop_gone(struct survey *survey) {
+    size_t kept = 0;
+    map_release(&survey->by_path);
+    vec_each (folder, &survey->all) {
+        if ((*folder)->is_gone) {
+            free_folder(*folder);
+        } else {
+            survey->all.items[kept++] = *folder;
+            map_put(&survey->by_path, (*folder)->path, *folder);
+        }
+    }
+    survey->all.len = kept;
+}
+
+/* Brings `all` into line with the folders that have been read. */
+static void follow_readings(struct survey *survey, const char *own_git) {
+    bool any_gone = false;
+    adopt_subfolders(survey, &survey->top);
+    for (size_t i = 0; i < survey->all.len; i++) {
+        struct folder *folder = survey->all.items[i], *parent = folder->parent;
+        folder->is_gone =
+            parent->is_gone || (parent->read_round == survey->round && folder->listed_round != survey->round);
+        any_gone |= folder->is_gone;
+        if (folder->is_gone || folder->read_round != survey->round)
+            continue;
+        adopt_subfolders(survey, folder);
+        if (folder->is_git)
+            *(streq(folder->path, own_git) ? &survey->own_git_changed : &survey->thorough) = true;
+    }
+    if (any_gone)
+        drop_gone(survey);
+}
+
+static bool is_due(struct survey *survey, const struct folder *folder) {
+    return folder->checked_round != survey->round &&
+           (!folder->checked_round || survey->thorough || folder->packages->read_round == survey->round ||
+            (survey->own_git_changed && tracked_has_packages(&survey->tracked, survey->root)));
+}
+
+/* Reads new folders a depth at a time, so that threads can share them. */
+static void follow_changes(struct survey *survey, const char *own_git) {
+    folder_list due = {0};
+    do {
+        due.len = 0;
+        follow_readings(survey, own_git);
+        vec_each (folder, &survey->all)
+            if (is_due(survey, *folder))
+                vec_push(&due, *folder);
+        check_all(survey, &due, NEW_FOLDERS_PER_THREAD);
+    } while (due.len);
+    vec_release(&due);
+    survey->usual.len = survey->notable.len = 0;
+    vec_each (each, &survey->all) {
+        struct folder *folder = *each;
+        if (!folder->packages)
+            vec_push(&survey->usual, folder);
+        if (folder->is_git || folder->secrets.len || folder->protected.len || folder->denied.len)
+            vec_push(&survey->notable, folder);
+    }
+}
+
+static void collect(const struct survey *survey, struct findings *found) {
+    vec_each (folder, &survey->notable) {
+        strings_add_list(&found->secrets, &(*folder)->secrets);
+        strings_add_list(&found->protected, &(*folder)->protected);
+        strings_add_list(&found->denied, &(*folder)->denied);
+        if ((*folder)->is_git)
+            strings_add(&found->git_folders, (*folder)->path);
+    }
+    strings_sort(&found->secrets);
+    strings_sort(&found->protected);
+    strings_sort(&found->denied);
+    strings_sort(&found->git_folders);
+    if (survey->overflows)
+        error_set(&found->failure, ERROR_FAILED, "the project has over %d folders to search for secrets",
+                  MAX_FOLDERS);
 }
 
 /* Forgets where the secrets were, and returns whether any has left its place. */
 static bool forget_secrets(struct survey *survey) {
     bool moved = false;
     vec_each (secret, &survey->secrets) {
-        moved |= status_of(secret->path).st_ino != secret->inode;
+        moved |= inode_of(secret->path) != secret->inode;
         free(secret->path);
     }
     vec_release(&survey->secrets);
@@ -255,54 +281,69 @@ static void find_trees(const char *root, struct findings *found) {
         strings_add(&found->trees, root);
         found->own_git = git_common_folder(root);
     } else if (!streq(home, "/")) {
+        struct stat info;
         file_each (entry, home)
-            if (*entry.name != '.' && !places_is_secret_name(entry.name) &&
-                !S_ISLNK(status_of(entry.path).st_mode))
+            if (*entry.name != '.' && !places_is_secret_name(entry.name) && lstat(entry.path, &info) == 0 &&
+                !S_ISLNK(info.st_mode))
                 strings_add(&found->trees, entry.path);
     }
     if (found->own_git && !path_within(found->own_git, root))
         strings_add(&found->trees, found->own_git);
 }
 
+/* As a reading of `top`. */
+static void take_trees(struct survey *survey, const struct strings *trees) {
+    survey->changed = trees->len != survey->trees.len || survey->overflows;
+    for (size_t i = 0; i < trees->len && !survey->changed; i++)
+        survey->changed = !streq(trees->items[i], survey->trees.items[i]);
+    if (!survey->changed)
+        return;
+    strings_release(&survey->trees);
+    strings_add_list(&survey->trees, trees);
+    strings_add_list(&survey->top.subfolders, trees);
+    survey->top.read_round = survey->round;
+}
+
+static void forget_folders(struct survey *survey) {
+    vec_each (folder, &survey->all)
+        free_folder(*folder);
+    vec_release(&survey->all);
+    vec_release(&survey->usual);
+    vec_release(&survey->notable);
+    map_release(&survey->by_path);
+    strings_release(&survey->trees);
+}
+
 void survey_look_for(struct survey *survey, const cJSON *globs) {
-    if ((globs || survey->globs) && !cJSON_Compare(globs, survey->globs, true)) {
+    if (!cJSON_Compare(globs, survey->globs, true)) {
         cJSON_Delete(survey->globs);
         survey->globs = json_copy(globs);
-        release_folders(&survey->tops);
+        forget_folders(survey);
     }
 }
 
-void survey_update(struct survey *survey, const char *root, bool packages_tracked, struct findings *found) {
-    struct folders tops = {0};
-    survey->root = root;
-    find_trees(root, found);
-    survey->plain_git = packages_tracked ? NULL : found->own_git;
-    vec_each (top, &found->trees)
-        vec_push(&tops, (struct folder){.path = xstrdup(*top)});
-    bool is_first = !survey->tops.len;
-    bool thorough = forget_secrets(survey) || is_first || survey->visited > MAX_FOLDERS;
-    merge_folders(&survey->tops, tops);
-    survey->visited = survey->git_changed = false;
-    if (is_first)
-        read_all(survey);
-    else
-        confirm_usual(survey);
-    refresh(survey, &survey->tops, thorough);
-    if (survey->git_changed) {
-        survey->visited = 0;
-        refresh(survey, &survey->tops, true);
-    }
-    collect(&survey->tops, found);
+void survey_update(struct survey *survey, const struct strings *obeyed, struct findings *found) {
+    survey->root_fd = open(survey->root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    survey->round++;
+    tracked_expire(&survey->tracked);
+    find_trees(survey->root, found);
+    take_trees(survey, &found->trees);
+    survey->thorough = forget_secrets(survey) || survey->overflows;
+    survey->own_git_changed = survey->overflows = false;
+    check_all(survey, &survey->usual, FOLDERS_PER_THREAD);
+    if (survey->changed || survey->thorough)
+        follow_changes(survey, found->own_git);
+    file_close(&survey->root_fd);
+    collect(survey, found);
     vec_each (path, &found->secrets)
-        vec_push(&survey->secrets, (struct sighting){xstrdup(*path), status_of(*path).st_ino});
-    if (survey->visited > MAX_FOLDERS)
-        error_set(&found->failure, ERROR_FAILED, "the project has over %d folders to search for secrets",
-                  MAX_FOLDERS);
+        vec_push(&survey->secrets, (struct sighting){xstrdup(*path), inode_of(*path)});
+    tracked_sift(&survey->tracked, survey->root, obeyed, found);
 }
 
 void survey_free(struct survey *survey) {
-    release_folders(&survey->tops);
+    forget_folders(survey);
     forget_secrets(survey);
+    tracked_release(&survey->tracked);
     cJSON_Delete(survey->globs);
     free(survey);
 }

@@ -16,12 +16,13 @@ struct findings {
     struct error failure;       /* why the lists are incomplete */
 };
 
-struct survey *survey_new(void);
-/* Copies these `deny` rules, which may be NULL. No update may be running. */
+/* Borrows `root`. */
+struct survey *survey_new(const char *root);
+/* Copies these `deny` rules. No update may be running. */
 void survey_look_for(struct survey *survey, const cJSON *globs);
-/* Fills `found`, which must be empty, with what is now in `root`. It follows no links. `packages_tracked`:
- * git's index names something among installed packages. */
-void survey_update(struct survey *survey, const char *root, bool packages_tracked, struct findings *found);
+/* Fills `found`, which must be empty, with what is now in the project. It follows no links. `obeyed` is that
+ * of `places`. */
+void survey_update(struct survey *survey, const struct strings *obeyed, struct findings *found);
 void survey_free(struct survey *survey);
 void findings_release(struct findings *found);
 

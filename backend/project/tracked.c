@@ -8,6 +8,7 @@
 #include "guard/places.h"
 #include "project/git_index.h"
 
+#include "project/git_run.h"
 #include <sys/stat.h>
 
 enum {
@@ -33,8 +34,7 @@ static const struct git_index *index_of(struct tracked *tracked, const char *wor
     }
     if (index->checked)
         return index;
-    AUTO_FREE char *path = git_index_path(work_tree);
-    int64_t settled_ns = survey_settled_ns(path);
+    int64_t settled_ns = survey_settled_ns(git_own_file(work_tree, "index").text);
     if (!settled_ns || settled_ns != index->settled_ns) {
         strings_release(&index->paths);
         git_index_read(work_tree, &index->paths);
@@ -56,32 +56,28 @@ static bool tracks(struct tracked *tracked, const char *work_tree, const char *p
 /* The submodule that `path` is in, or else `root`. */
 static char *work_tree_of(const char *root, const char *path) {
     AUTO_FREE char *folder = path_parent(path);
-    AUTO_FREE char *dot_git = path_join(folder, ".git");
     if (streq(folder, root) || !path_within(folder, root))
         return xstrdup(root);
-    return file_exists(dot_git) ? xstrdup(folder) : work_tree_of(root, folder);
+    return file_exists(path_format("%s/.git", folder).text) ? xstrdup(folder) : work_tree_of(root, folder);
 }
 
-static bool is_as_indexed(const struct history *history, const char *work_tree, const char *path) {
+static bool is_as_indexed(const char *work_tree, const char *path) {
     AUTO_FREE char *name = xformat(":0:%s", path_relative(path, work_tree));
     AUTO_BUF(indexed);
     AUTO_BUF(content);
-    return history_git(&(struct history){history->git, .root = work_tree},
-                       (const char *[]){"cat-file", "blob", name, NULL}, str_of(""), &indexed) &&
+    return git_run((struct git_call){work_tree, .args = GIT_ARGS("cat-file", "blob", name)}, &indexed) &&
            file_read(path, MAX_COMPARED_BYTES, &content, NULL) &&
            str_equal(buf_str(&indexed), buf_str(&content));
 }
 
 /* A command can add a hidden file's name to the index, but not its content. */
-static void note_if_tracked(struct tracked *tracked, const struct history *history, const char *path) {
-    const char *root = history->root;
+static void note_if_tracked(struct tracked *tracked, const char *root, const char *path) {
     AUTO_FREE char *work_tree = work_tree_of(root, path);
     if (!tracks(tracked, work_tree, path, false))
         return;
     struct token content = origin_digest(path);
     bool was_hidden = origin_is(ORIGIN_HIDDEN, root, content.text) || origin_is(ORIGIN_HIDDEN, root, path);
-    if (!origin_is(ORIGIN_TRACKED, root, content.text) &&
-        (!was_hidden || is_as_indexed(history, work_tree, path)))
+    if (!origin_is(ORIGIN_TRACKED, root, content.text) && (!was_hidden || is_as_indexed(work_tree, path)))
         origin_note(ORIGIN_TRACKED, root, content.text);
 }
 
@@ -97,15 +93,15 @@ static bool stays_hidden(const char *root, const char *path) {
     return true;
 }
 
-static void sift_secrets(struct tracked *tracked, const struct history *history, struct strings *secrets) {
+static void sift_secrets(struct tracked *tracked, const char *root, struct strings *secrets) {
     AUTO(strings_release) struct strings all = *secrets;
     *secrets = (struct strings){0};
     vec_each (path, &all)
-        if (!places_is_packaged(history->root, *path))
-            note_if_tracked(tracked, history, *path);
+        if (!places_is_packaged(root, *path))
+            note_if_tracked(tracked, root, *path);
     vec_each (path, &all) {
         AUTO_FREE char *target = path_resolve(NULL, *path);
-        if (file_is_folder(target) || stays_hidden(history->root, target))
+        if (file_is_folder(target) || stays_hidden(root, target))
             strings_add(secrets, *path);
     }
 }
@@ -132,24 +128,27 @@ static void add_obeyed(struct tracked *tracked, const char *root, const char *pa
     }
 }
 
-bool tracked_begin(struct tracked *tracked, const char *root) {
+void tracked_expire(struct tracked *tracked) {
     vec_each (index, &tracked->indexes)
         index->checked = false;
+}
+
+bool tracked_has_packages(struct tracked *tracked, const char *root) {
     return index_of(tracked, root)->has_packages;
 }
 
-void tracked_sift(struct tracked *tracked, const struct history *history, const struct strings *obeyed,
+void tracked_sift(struct tracked *tracked, const char *root, const struct strings *obeyed,
                   struct findings *found) {
-    sift_secrets(tracked, history, &found->secrets);
+    sift_secrets(tracked, root, &found->secrets);
     AUTO(strings_release) struct strings at_depth = found->protected;
     found->protected = (struct strings){0};
     vec_each (path, &at_depth)
-        if (!places_is_packaged(history->root, *path) && !places_find(obeyed, *path))
-            add_obeyed(tracked, history->root, *path, false, found);
+        if (!places_is_packaged(root, *path) && !places_find(obeyed, *path))
+            add_obeyed(tracked, root, *path, false, found);
     vec_each (path, obeyed) {
         AUTO_FREE char *parent = path_parent(*path);
         if (!places_find(obeyed, parent))
-            add_obeyed(tracked, history->root, *path, true, found);
+            add_obeyed(tracked, root, *path, true, found);
     }
 }
 

@@ -2,7 +2,6 @@
  * make `checkout`, `stash` and `rebase` half-succeed. It blocks. */
 #pragma once
 
-#include "project/history.h"
 #include "project/survey.h"
 
 /* The indexes that have been read. */
@@ -10,11 +9,12 @@ struct tracked {
     VEC(struct git_index) indexes;
 };
 
-/* Call it first in each survey. Returns whether the project's index names anything among installed packages.
- */
-bool tracked_begin(struct tracked *tracked, const char *root);
+/* From now on, each is read again if it has changed. */
+void tracked_expire(struct tracked *tracked);
+/* Whether the project's index names anything among installed packages. */
+bool tracked_has_packages(struct tracked *tracked, const char *root);
 /* Leaves in `found.secrets` those that stay hidden. Shares out what exists of `found.protected` and of
  * `obeyed`, the places that the host obeys, between `found.protected` and `found.reviewed`. */
-void tracked_sift(struct tracked *tracked, const struct history *history, const struct strings *obeyed,
+void tracked_sift(struct tracked *tracked, const char *root, const struct strings *obeyed,
                   struct findings *found);
 void tracked_release(struct tracked *tracked);

@@ -94,6 +94,21 @@ describe("a session's buffer", function()
     assert.equal(buf, editor:lua("return vim.fn.bufadd(vim.fn.resolve(vim.fn.expand('%:p')))"))
   end)
 
+  it("leaves no link behind once its file is deleted", function()
+    local world = World.new({ script = { "Hi.", "A title" } })
+    world:configure({ small_model = world.provider.ref })
+    local editor = world:editor()
+    local links = editor:lua("return vim.fn.stdpath('state')") .. "/agent/"
+    for id, target in pairs({ gone = "nosuch", kept = "." }) do
+      vim.fn.mkdir(links .. id, "p")
+      vim.uv.fs_symlink(world:path(target), links .. id .. "/Old.session.md")
+    end
+    editor:keys(":Agent Go<CR>"):wait(function()
+      return not vim.uv.fs_stat(links .. "gone")
+    end)
+    assert.equal(2, #vim.fn.glob(links .. "*/*.session.md", false, true))
+  end)
+
   it("finds a file with gf after :cd", function()
     local world = World.new({ files = { ["a.txt"] = "one\ntwo\n" }, script = { "See a.txt:2" } })
     local editor = world:editor():keys(":Agent Go<CR>")

@@ -38,6 +38,20 @@ describe("a session buffer", function()
     assert.is_nil(editor:lua("return next(vim.treesitter.highlighter.active)"))
   end)
 
+  it("hides the delimiters of emphasis and code, and no other star, underscore or tilde", function()
+    local shown = {
+      ["***both*** and __strong _inner_ text__, ~~gone~~"] = "both and strong inner text, gone",
+      ["``a ` b`` and `*p` and [`name`](docs/a_b_.md)"] = "a ` b and *p and [name](docs/a_b_.md)",
+      ["*é* (**a.b()**)"] = "é (a.b())",
+      ["snake_case_name, char *a, *b, 2 * 3 * 4, ~5 or ~6, \\*no\\*, `open"] = false,
+    }
+    local editor = open("# @user\n" .. table.concat(vim.tbl_keys(shown), "\n") .. "\n")
+    for line, wanted in pairs(shown) do
+      assert.matches("\n" .. (wanted or line) .. "\n", editor:screen(), 1, true)
+    end
+    assert.is_true(look(editor, "both").bold and look(editor, "both").italic and look(editor, "gone").strikethrough)
+  end)
+
   it("redraws a heading's tokens, and the code above, when plain lines come", function()
     local editor = open("# @user\n\n```lua\nx = [[\nabove\n```\n\nEnd\n")
     editor:keys("Go" .. ("x"):rep(360) .. "<CR><Esc>"):wait_screen("user ≈98")

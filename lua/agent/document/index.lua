@@ -113,8 +113,9 @@ local function update(index, buf, first, old_stop, stop)
   end
 end
 
----@return agent.Index
-local function index_of(buf)
+---@param buf integer
+---@return agent.Index index the same one until the buffer is unloaded
+function M.of(buf)
   buf = buf == 0 and vim.api.nvim_get_current_buf() or buf
   if not indexes[buf] then
     local index = { entries = {}, longest = 0, watchers = {} }
@@ -124,9 +125,8 @@ local function index_of(buf)
         update(index, buf, first, old_stop, stop)
       end,
       on_reload = function()
-        local count = vim.api.nvim_buf_line_count(buf)
         index.entries = {}
-        update(index, buf, 0, 0, count)
+        update(index, buf, 0, vim.v.maxcol, vim.api.nvim_buf_line_count(buf))
       end,
       on_detach = function()
         indexes[buf] = nil
@@ -143,13 +143,7 @@ end
 ---@param buf integer
 ---@return agent.Entry[] entries borrowed until the buffer changes
 function M.entries(buf)
-  return index_of(buf).entries
-end
-
----@param buf integer
----@return integer bytes in the longest line that the buffer has had
-function M.longest_line(buf)
-  return index_of(buf).longest
+  return M.of(buf).entries
 end
 
 ---@return integer serial the highest that any entry has
@@ -161,7 +155,7 @@ end
 ---@param buf integer
 ---@param watcher fun(buf: integer, change: agent.Change)
 function M.watch(buf, watcher)
-  index_of(buf).watchers[watcher] = true
+  M.of(buf).watchers[watcher] = true
 end
 
 return M

@@ -7,40 +7,33 @@ local M = {}
 ---@alias agent.CodeChunk fun(line: integer): agent.Mark[] the marks of each of its lines, counted from 1
 ---@alias agent.Highlighter fun(lines: string[], on_news: fun()): agent.CodeChunk
 
-local CHUNK_ROWS = 120
+local CHUNK_ROWS, GENERATION_CHUNKS = 120, 40
 ---A longer line is left plain.
 local MAX_BYTES = 500
 local ALIASES = { shell = "sh", console = "sh", ["c++"] = "cpp", ["c#"] = "cs", golang = "go", h = "c", patch = "diff" }
 local DIFF_GROUPS = { ["+"] = "AgentAdded", ["-"] = "AgentRemoved", ["@"] = "AgentMarker", ["\\"] = "AgentMarker" }
 
-local remember = require("agent.view.memo")(40)
+---The chunks that were drawn lately, by language and text, in two generations.
+---@type table<string, agent.CodeChunk>, table<string, agent.CodeChunk>
+local recent, older = {}, {}
 ---@type table<string, agent.Highlighter|false>
 local highlighters = { [""] = false, text = false, txt = false }
-
----@param text string
----@param language string
----@return TSNode root
-function M.parse(text, language)
-  return vim.treesitter.get_string_parser(text, language, { injections = { [language] = "" } }):parse()[1]:root()
-end
 
 ---@param query vim.treesitter.Query
 ---@return agent.Highlighter
 local function tree_sitter(language, query)
   return function(lines)
     local text, rows = table.concat(lines, "\n") .. "\n", {}
-    local root = M.parse(text, language)
+    local root =
+      vim.treesitter.get_string_parser(text, language, { injections = { [language] = "" } }):parse()[1]:root()
     return function(line)
       if not rows[line] then
         rows[line] = {}
         for id, node in query:iter_captures(root, text, line - 1, line) do
           local name, top, start, bottom, stop = query.captures[id], node:range()
           if top < line and bottom >= line - 1 and not name:find("^_") and not name:find("spell$") then
-            local group = ("@%s.%s"):format(name, language)
-            table.insert(
-              rows[line],
-              { top == line - 1 and start or 0, bottom == line - 1 and stop or #lines[line], group }
-            )
+            start, stop = top == line - 1 and start or 0, bottom == line - 1 and stop or #lines[line]
+            table.insert(rows[line], { start, stop, ("@%s.%s"):format(name, language) })
           end
         end
       end
@@ -98,9 +91,12 @@ function M.marks(buf, row, fence, chunks, on_news)
     local lines = vim.tbl_map(function(text)
       return #text > MAX_BYTES and "" or text
     end, vim.api.nvim_buf_get_lines(buf, first, math.min(first + CHUNK_ROWS, content.last + 1), false))
-    chunks[first] = remember(name .. "\n" .. table.concat(lines, "\n"), function()
-      return highlighter(lines, on_news)
-    end)
+    local key = name .. "\n" .. table.concat(lines, "\n")
+    chunks[first] = recent[key] or older[key] or highlighter(lines, on_news)
+    if vim.tbl_count(recent) == GENERATION_CHUNKS then
+      recent, older = {}, recent
+    end
+    recent[key] = chunks[first]
   end
   return chunks[first](row - first + 1)
 end

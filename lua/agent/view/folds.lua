@@ -172,8 +172,16 @@ end
 ---@param win integer
 ---@param edited agent.Span
 ---@param known integer the serial of the last entry from before the edit
-function M.update(win, edited, known)
+---@param reshaped? boolean whether more than lines of plain text came or went
+function M.update(win, edited, known, reshaped)
   in_window(win, function()
+    local row = edited.first
+    while not reshaped and row <= edited.last and level(row) == 0 do
+      row = row + 1
+    end
+    if row > edited.last then
+      return -- there is no fold that they could have dragged
+    end
     local everywhere = edited.last - edited.first > MAX_PROBED_ROWS
     local span = everywhere and whole(0) or affected(edited)
     local folds = plan(span, known)
@@ -185,8 +193,8 @@ function M.update(win, edited, known)
         delete_at(fold.first)
         delete_at(math.min(fold.first + 1, fold.last)) -- where a fold starts that a deleted diff has left behind
       end
-      for row = edited.first, edited.last do
-        delete_at(row)
+      for edited_row = row, edited.last do
+        delete_at(edited_row)
       end
     end
     create(folds)

@@ -26,7 +26,7 @@ local views = {}
 ---@param win integer
 local function fit_to_lines(win)
   local options = vim.wo[win][0]
-  if options.linebreak and index.longest_line(vim.api.nvim_win_get_buf(win)) > HUGE_LINE_BYTES then
+  if options.linebreak and index.of(vim.api.nvim_win_get_buf(win)).longest > HUGE_LINE_BYTES then
     options.linebreak, options.breakindent = false, false
   end
 end
@@ -52,12 +52,13 @@ local function catch_up(buf)
   end
   local last = math.min(view.edited.last, vim.api.nvim_buf_line_count(buf) - 1)
   local edited = { first = math.min(view.edited.first, last), last = last }
-  local repaint = view.reshaped and paint.update or paint.update_text
+  local reshaped, session = view.reshaped, sessions.get(buf)
+  local repaint = reshaped and paint.update or paint.update_text
   view.edited, view.reshaped, view.revision = nil, nil, view.revision + 1
-  repaint(buf, edited)
+  repaint(buf, edited, session ~= nil and session.job ~= nil)
   for _, win in ipairs(vim.fn.win_findbuf(buf)) do
     fit_to_lines(win)
-    interrupt.retry(folds.update, win, edited, view.known)
+    interrupt.retry(folds.update, win, edited, view.known, reshaped)
     view.folded[win] = view.revision
   end
   view.known = index.last_serial()

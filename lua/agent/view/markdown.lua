@@ -4,36 +4,65 @@ local M = {}
 ---Of a longer line, only this much is highlighted.
 local MAX_BYTES = 3000
 
--- Not the stock query, which hides the brackets of `a[0]` and where a link leads.
-local INLINE = [[
-  (emphasis) @markup.italic
-  (strong_emphasis) @markup.strong
-  (strikethrough) @markup.strikethrough
-  (code_span) @AgentInlineCode
-  [(inline_link) (image)] @AgentMarker
-  (inline_link (link_text) @AgentReference)
-  (image (image_description) @AgentReference)
-  (uri_autolink) @markup.link.url
-  (code_span_delimiter) @conceal
-  (emphasis (emphasis_delimiter) @conceal)
-  (strong_emphasis (emphasis_delimiter) @conceal)
-  (strikethrough (emphasis_delimiter) @conceal)
-]]
+local EMPHASES = {
+  ["*"] = { "@markup.italic" },
+  ["**"] = { "@markup.strong" },
+  ["***"] = { "@markup.italic", "@markup.strong" },
+  ["~~"] = { "@markup.strikethrough" },
+}
 
-local remember = require("agent.view.memo")(300)
-
+---Highlights the bytes `first` to `last`, counted from 1, and hides a delimiter of `width` bytes at each end.
 ---@param marks agent.Mark[]
-local function add_inline(marks, text, offset)
-  text = text:sub(offset + 1)
-  if not text:find("[*_`~<%[]") then
-    return
+local function add_span(marks, first, last, width, groups)
+  for _, group in ipairs(groups) do
+    marks[#marks + 1] = { first - 1, last, group }
   end
-  local query = vim.treesitter.query.parse("markdown_inline", INLINE)
-  for id, node in query:iter_captures(require("agent.view.code").parse(text, "markdown_inline"), text) do
-    local name, _, start, _, stop = query.captures[id], node:range()
-    local group = name:find("^Agent") and name or "@" .. name
-    marks[#marks + 1] = name == "conceal" and { offset + start, offset + stop, conceal = "" }
-      or { offset + start, offset + stop, group }
+  marks[#marks + 1] = { first - 1, first - 1 + width, conceal = "" }
+  marks[#marks + 1] = { last - width, last, conceal = "" }
+end
+
+---CommonMark's rule for whether a delimiter can emphasise the character `inner` that is beside it.
+local function flanks(delimiter, inner, outer)
+  return inner:find("%S") and not (outer:find("[%w\128-\255]") and (delimiter == "_" or inner:find("%p")))
+end
+
+---Code spans, links and emphasis, from the byte `at` on. Loading tree-sitter's grammar for these would take as long as
+---all the rest of opening a session.
+---@param marks agent.Mark[]
+local function add_inline(marks, text, at)
+  local openers = {}
+  while text:find("[\\`<[*_~]", at) do
+    local first, _, char = text:find("([\\`<[*_~])", at)
+    local run = text:match("^%" .. char .. "+", first)
+    at = first + #run
+    if char == "\\" then
+      at = at + #run % 2
+    elseif char == "`" then
+      local _, last = text:find("%f[`]" .. run .. "%f[^`]", at)
+      if last then
+        add_span(marks, first, last, #run, { "AgentInlineCode" })
+        at = last + 1
+      end
+    elseif char == "<" then
+      local after = text:match("^%a[%w+.-]+:[^%s<>]*>()", at)
+      marks[#marks + 1], at = after and { at - 2, after - 1, "@markup.link.url" }, after or at
+    elseif char == "[" then
+      local target, after = text:match("^%b[]()%b()()", first)
+      if target then
+        marks[#marks + 1] = { first - (text:sub(first - 1, first - 1) == "!" and 2 or 1), after - 1, "AgentMarker" }
+        marks[#marks + 1] = { first, target - 2, "AgentReference" }
+        add_inline(marks, text:sub(1, target - 2), first + 1)
+        at = after
+      end
+    else
+      local before, after, groups = text:sub(first - 1, first - 1), text:sub(at, at), EMPHASES[run:gsub("_", "*")]
+      if openers[run] and flanks(char, before, after) then
+        add_span(marks, openers[run], at - 1, #run, groups)
+        openers[run] = nil
+      elseif groups and flanks(char, after, before) then
+        openers[run] = first
+      end
+    end
   end
 end
 
@@ -56,8 +85,10 @@ local function add_prefixes(marks, text)
   return box and offset + 4 or offset
 end
 
+---@param text string
 ---@return agent.Mark[]
-local function highlight(text)
+function M.marks(text)
+  text = text:sub(1, MAX_BYTES)
   if text:find("^%s*[-*_|][-*_|:%s][-*_|:%s]+$") then -- a rule, or the one under a table's header
     return { { 0, #text, "AgentRule" } }
   end
@@ -72,22 +103,13 @@ local function highlight(text)
   for start, stop in (" " .. text):gmatch("[^%w/\\]()@[%w_./~-]*[%w_/]()") do
     marks[#marks + 1] = { start - 2, stop - 2, "AgentReference" }
   end
-  add_inline(marks, text, add_prefixes(marks, text))
+  add_inline(marks, text, add_prefixes(marks, text) + 1)
   if text:find("^%s*|") then -- hiding anything would pull a table's columns out of line
     for _, mark in ipairs(marks) do
       mark.conceal = nil
     end
   end
   return marks
-end
-
----@param text string
----@return agent.Mark[]
-function M.marks(text)
-  text = text:sub(1, MAX_BYTES)
-  return remember(text, function()
-    return highlight(text)
-  end)
 end
 
 return M

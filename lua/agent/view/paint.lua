@@ -33,15 +33,21 @@ local builtin = {}
 ---@type agent.Page?
 local page
 
+---Neovim has no stable call for this, but it redraws the rows of a highlight that comes or goes.
 ---@param buf integer
-function M.redraw(buf)
+---@param rows? agent.Span all of them unless given
+function M.redraw(buf, rows)
   if builtin[buf] ~= nil then
-    vim.api.nvim__redraw({ buf = buf, valid = false, flush = false })
+    rows = rows or { first = 0, last = vim.api.nvim_buf_line_count(buf) - 1 }
+    local options = { end_row = rows.last, hl_group = "AgentMarker", strict = false }
+    vim.api.nvim_buf_del_extmark(buf, namespace, vim.api.nvim_buf_set_extmark(buf, namespace, rows.first, 0, options))
   end
 end
 
 local function redraw_all()
-  vim.iter(pairs(builtin)):each(M.redraw)
+  for buf in pairs(builtin) do
+    M.redraw(buf)
+  end
 end
 
 local function put(buf, row, column, options)
@@ -196,11 +202,8 @@ local function paint_text(win, buf, row, text)
   local fence, region = span_at(known.fences, row), span_at(known.regions, row)
   if known.frontmatter and row <= known.frontmatter.last then
     local key = text:match("^[%w_-]+:")
-    put_marks(
-      buf,
-      row,
-      { key and { 0, #key, "@property" } or text:find("^%-%-%-") and { 0, #text, "AgentMarker" } or nil }
-    )
+    local mark = key and { 0, #key, "@property" } or text:find("^%-%-%-") and { 0, #text, "AgentMarker" }
+    put_marks(buf, row, { mark })
   elseif fence then
     paint_code(win, buf, row, text, fence, region ~= nil and not structure.is_prose(region))
   elseif text ~= "" then
@@ -249,13 +252,15 @@ end
 ---Catches up with lines of plain text that came or went. They change their heading's tokens, and may be part of code.
 ---@param buf integer
 ---@param edited agent.Span
-function M.update_text(buf, edited)
+---@param is_streaming boolean the rows above then wait for the end of the code or of the turn, which redraws them all
+function M.update_text(buf, edited, is_streaming)
   local message, fence = structure.message_at(buf, edited.first), structure.fences(buf, edited.first, edited.last)[1]
-  if message then
-    vim.api.nvim__redraw({ buf = buf, range = { message.first, message.first + 1 }, flush = false })
+  if message and not is_streaming then
+    M.redraw(buf, { first = message.first, last = message.first })
   end
-  if fence then
-    vim.api.nvim__redraw({ buf = buf, range = { fence.first, fence.last + 1 }, flush = false })
+  if fence then -- the blank lines that ended an open one have only now become code
+    local _, text_row = structure.trim(buf, fence.first, edited.first)
+    M.redraw(buf, { first = is_streaming and text_row + 1 or fence.first, last = fence.last })
   end
 end
 

@@ -79,6 +79,25 @@ describe("autosave", function()
     assert.same({ FILE }, vim.fn.readdir(world.project))
   end)
 
+  it("saves a long session exactly, whichever of its rows are edited between saves", function()
+    local world = World.new({ files = { [FILE] = TEXT .. table.concat(vim.fn.range(5000), "\n") .. "\n" } })
+    local wrong = world:editor({ args = { FILE } }):lua(function(path)
+      math.randomseed(7)
+      local edits =
+        { "%dnormal! x", "%dnormal! otext", "%ddelete", "%dnormal! 1500yyP", "%dnormal! 1200dd", "%dmove 3" }
+      vim.list_extend(edits, { "%djoin", "%dnormal! u", "%dnormal! 9yyggp" })
+      for step = 1, 80 do
+        local row = math.min(math.random(0, 5) * 1000 + math.random(1, 3) * step % 4, vim.fn.line("$"))
+        vim.cmd("let &ul = &ul | silent! " .. edits[math.random(#edits)]:format(math.max(row, 1)))
+        vim.cmd("doautocmd QuitPre")
+        if vim.fn.readblob(path) ~= table.concat(vim.fn.getline(1, "$"), "\n") .. "\n" then
+          return step
+        end
+      end
+    end, FILE)
+    assert.is_nil(wrong)
+  end)
+
   it("saves on :quit", function()
     local world = World.new({ files = { [FILE] = TEXT } })
     local editor = world:editor({ args = { FILE } }):keys("GA there<Esc>:q<CR>")

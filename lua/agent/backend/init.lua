@@ -28,16 +28,17 @@ local handlers = {}
 local connection
 local last_id = 0
 
----@param message table
+---@param message table Its `params.text` may be a list of pieces
 ---@return string[] pieces A line, then the text that it announces
 local function encode(message)
-  local text = message.params and message.params.text
-  message.jsonrpc = "2.0"
-  if not text or text == "" then
-    return { vim.json.encode(message) .. "\n" }
+  local params, bytes = message.params or {}, 0
+  local texts = type(params.text) == "table" and params.text or { params.text }
+  for _, text in ipairs(texts) do
+    bytes = bytes + #text
   end
-  message.params, message.text_bytes = vim.tbl_extend("force", message.params, { text = "" }), #text
-  return { vim.json.encode(message) .. "\n", text }
+  message.jsonrpc, message.text_bytes = "2.0", texts[1] and bytes
+  message.params = texts[1] and vim.tbl_extend("force", params, { text = "" }) or message.params
+  return { vim.json.encode(message) .. "\n", unpack(texts) }
 end
 
 ---@param conn agent.Connection

@@ -59,6 +59,7 @@ local function get_clients(filter)
   return package.loaded["vim.lsp"] and vim.lsp.get_clients(filter) or {}
 end
 
+--- No documented call tells which version of a buffer Neovim has sent: it is the |changetick| only after an edit.
 ---@param server agent.Server
 ---@param uri string
 ---@return integer
@@ -77,7 +78,7 @@ local function server_of(client)
   if not servers[client] then
     local server, own = { lent = {}, published = {} }, client.handlers[PUBLISH]
     for buf in pairs(client.attached_buffers) do -- of which it has long since spoken
-      server.published[vim.uri_from_bufnr(buf)] = vim.lsp.util.buf_versions[buf]
+      server.published[vim.uri_from_bufnr(buf)] = version_of(server, vim.uri_from_bufnr(buf))
     end
     local function on_publish(err, params, ctx)
       local uri = vim.uri_from_fname(vim.uri_to_fname(params.uri)) -- servers escape differently

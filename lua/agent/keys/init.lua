@@ -147,13 +147,15 @@ function M.unmap(buf, name)
   end
 end
 
---- Gives the current buffer the keys of a session.
+--- Gives the current buffer the keys of a session, unless it has them.
 function M.map_session()
-  for _, key in ipairs(M.all) do
+  local has_them = vim.b.agent_has_keys and vim.bo.filetype == "agent" -- Markdown's ftplugin maps over some
+  for _, key in ipairs(has_them and {} or M.all) do
     if not key.elsewhere then
       map_here(key)
     end
   end
+  vim.b.agent_has_keys = true
 end
 
 --- Whether a key that runs the action begins a longer mapping, so that a mere pause may have run it.

@@ -4,6 +4,7 @@ local file = require("agent.util.file")
 local interrupt = require("agent.util.interrupt")
 local lock = require("agent.util.lock")
 local notify = require("agent.util.notify")
+local pieces = require("agent.document.pieces")
 local queue = require("agent.session.queue")
 local remote = require("agent.session.remote")
 local sessions = require("agent.session")
@@ -42,23 +43,23 @@ local function lines_to_save(session, first, interrupted)
   return lines
 end
 
---- Encodes `lines` as `:write` would in `buf`.
+--- Encodes the end of a text as `:write` would in `buf`.
 ---@param buf integer
+---@param texts string[] What comes before `lines`
 ---@param lines string[]
----@param is_start boolean They are the first of the file
----@return string? bytes Nil if its 'fileencoding' cannot hold them
-local function encode(buf, lines, is_start)
+---@return string[]? pieces Nil if its 'fileencoding' cannot hold the text
+local function encode(buf, texts, lines)
   local options = vim.bo[buf]
-  if options.endofline or options.fixendofline then
-    table.insert(lines, "")
+  table.insert(texts, table.concat(lines, "\n") .. ((options.endofline or options.fixendofline) and "\n" or ""))
+  if options.fileformat == "unix" and file.is_utf8(buf) then
+    return texts
   end
-  local text = (options.bomb and is_start and "\239\187\191" or "") .. table.concat(lines, ENDINGS[options.fileformat])
-  local encoding = options.fileencoding
-  if encoding == "" or encoding == "utf-8" then
-    return text
+  local text, encoding = table.concat(texts):gsub("\n", ENDINGS[options.fileformat]), options.fileencoding
+  if file.is_utf8(buf) then
+    return { text }
   end
   local bytes = vim.iconv(text, "utf-8", encoding)
-  return bytes and vim.iconv(bytes, encoding, "utf-8") == text and bytes or nil
+  return bytes and vim.iconv(bytes, encoding, "utf-8") == text and { bytes } or nil
 end
 
 --- Records that the buffer holds what its file does. Neovim would think the file changed behind its back, but a
@@ -113,7 +114,10 @@ local function stage(session, interrupted)
   elseif changed_on_disk(session) then
     return nil, changed_on_disk(session)
   end
-  local bytes = encode(buf, lines_to_save(session, 0, interrupted), true)
+  local limit = math.min(document.anchor_row(buf), session.job and session.job.stream:position()[1] or math.huge)
+  local above, row = pieces.above(buf, limit)
+  table.insert(above, 1, vim.bo[buf].bomb and file.BOM or "")
+  local bytes = encode(buf, above, lines_to_save(session, row, interrupted))
   if not bytes then
     return nil, "the text does not fit its 'fileencoding': use `:set fileencoding=utf-8`"
   end
@@ -179,13 +183,13 @@ end
 ---@return boolean saved
 function M.save_end(session, first)
   local buf, options = session.buf, vim.bo[session.buf]
-  local path, is_utf8 = api.nvim_buf_get_name(buf), options.fileencoding == "" or options.fileencoding == "utf-8"
-  if not is_utf8 or options.readonly or file.stamp(path) ~= session.stamp then
+  local path = api.nvim_buf_get_name(buf)
+  if not file.is_utf8(buf) or options.readonly or file.stamp(path) ~= session.stamp then
     return false
   end
   local offset = api.nvim_buf_get_offset(buf, first) + (options.fileformat == "dos" and first or 0)
-  local bytes = assert(encode(buf, lines_to_save(session, first, true), false))
-  local is_saved = file.replace_end(path, offset + (options.bomb and 3 or 0), bytes)
+  local bytes = assert(encode(buf, {}, lines_to_save(session, first, true)))[1]
+  local is_saved = file.replace_end(path, offset + (options.bomb and #file.BOM or 0), bytes)
   M.mark_saved(session, file.stamp(path))
   options.modified = true -- the mark is only in the file
   return is_saved

@@ -46,6 +46,9 @@ local function follow_life(session)
       edits.check(session)
     end
   end)
+  on("InsertEnter", function()
+    require("agent.session.turn") -- so that the first send need not load it
+  end)
   on("BufFilePost", function()
     require("agent.session.follow").watch(session)
   end)
@@ -82,11 +85,10 @@ function M.attach(buf)
   edits.watch(session)
   vim.defer_fn(function()
     if api.nvim_get_mode().mode == "n" then -- after a picker's callback, Neovim would run all this before it draws
-      api.nvim__redraw({ flush = true })
+      vim.cmd.redraw()
     end
     require("agent.session.events")
     require("agent.session.title")
-    require("agent.session.turn") -- so that the first send need not load it
     require("agent.session.follow").watch(session)
     if sessions.is_open(session) and not session.job then
       require("agent.session.remote").warm_up(session)

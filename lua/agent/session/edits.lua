@@ -5,7 +5,7 @@ local structure = require("agent.document.structure")
 
 local M = {}
 
-local PAUSE_MS = 700
+local PAUSE_MS, FIRST_CHECK_MS = 700, 100
 
 local diagnostics = vim.api.nvim_create_namespace("agent.problems")
 
@@ -148,8 +148,9 @@ function M.watch(session)
       edits.timer:close()
     end,
   })
-  if session.stamp then
-    M.await_pause(session, true)
+  if session.stamp then -- its problems, branches and size are shown once the first screen is
+    edits.recheck = true
+    edits.timer:start(FIRST_CHECK_MS, 0, edits.on_pause)
   end
 end
 

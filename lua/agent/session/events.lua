@@ -1,10 +1,6 @@
 -- Serves what the backend tells and asks about a session. To serve one more method, add a `serve` line.
-local Stream = require("agent.session.stream")
-local approvals = require("agent.session.approval")
-local autosave = require("agent.session.autosave")
 local backend = require("agent.backend")
 local edits = require("agent.session.edits")
-local queue = require("agent.session.queue")
 local sessions = require("agent.session")
 
 ---@alias agent.Call { id: string, name: string, subject: string, started: number, child: string? }
@@ -22,7 +18,10 @@ local function serve(method, handler)
 end
 
 serve("state", sessions.update_state)
-serve("approve", approvals.ask)
+
+serve("approve", function(session, params, respond)
+  return require("agent.session.approval").ask(session, params, respond)
+end)
 
 serve("append", function(session, params)
   if session.job then
@@ -34,7 +33,7 @@ serve("replace", function(session, params)
   if session.job then
     session.job.stream:replace(params)
   else
-    Stream.replace_late(session, params)
+    require("agent.session.stream").replace_late(session, params)
   end
 end)
 
@@ -95,7 +94,7 @@ sessions.on("ended", function(session)
 end)
 
 serve("save", function(session, _, respond)
-  autosave.save(session, function(err)
+  require("agent.session.autosave").save(session, function(err)
     respond({ error = err })
   end)
 end)
@@ -105,5 +104,6 @@ serve("input", function(session, params, respond)
 end)
 
 serve("steering", function(session, _, respond)
-  respond({ text = session.job and not session.job.stopping and queue.take(session, "steer") or nil })
+  local is_heard = session.job and not session.job.stopping
+  respond({ text = is_heard and require("agent.session.queue").take(session, "steer") or nil })
 end)

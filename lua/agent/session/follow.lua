@@ -1,9 +1,7 @@
 -- Keeps an idle, unmodified session in step with its file, which a subagent or `nvim-agent run` may be writing.
-local autosave = require("agent.session.autosave")
 local edits = require("agent.session.edits")
 local file = require("agent.util.file")
 local lock = require("agent.util.lock")
-local patch = require("agent.util.patch")
 local sessions = require("agent.session")
 
 local api = vim.api
@@ -29,15 +27,14 @@ end)
 ---@return string[]? lines Of its file; nil if that is gone, or if only Neovim can decode it
 local function read_lines(buf)
   local options = vim.bo[buf]
-  local is_plain = (options.fileencoding == "" or options.fileencoding == "utf-8") and options.fileformat ~= "mac"
-  local handle = is_plain and io.open(api.nvim_buf_get_name(buf), "rb")
+  local handle = file.is_utf8(buf) and options.fileformat ~= "mac" and io.open(api.nvim_buf_get_name(buf), "rb")
   if not handle then
     return nil
   end
   local text = handle:read("*a") or ""
   handle:close()
   local ending = options.fileformat == "dos" and "\r?\n" or "\n"
-  local lines = vim.split(vim.startswith(text, "\239\187\191") and text:sub(4) or text, ending)
+  local lines = vim.split(text:gsub("^" .. file.BOM, ""), ending)
   if #lines > 1 and lines[#lines] == "" then
     table.remove(lines)
   end
@@ -57,12 +54,13 @@ function M.catch_up(session)
   if not lines then
     return
   end
+  local patch = require("agent.util.patch")
   patch.keeping_at_end(buf, function()
     vim.bo[buf].modifiable = true
     sessions.write(session, patch.as_undo_step, buf, function()
       patch.lines(buf, 0, api.nvim_buf_get_lines(buf, 0, -1, true), lines)
     end)
-    autosave.mark_saved(session, stamp)
+    require("agent.session.autosave").mark_saved(session, stamp)
     vim.bo[buf].modifiable = not locked[session]
   end)
   edits.await_pause(session, true)

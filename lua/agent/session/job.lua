@@ -237,7 +237,7 @@ function M.run(session, spec)
   if spec.method == "turn/send" then
     stream_save.start(session, job)
   end
-  local params = vim.tbl_extend("force", spec.params or {}, { text = document.text(session.buf, 0, row) })
+  local params = vim.tbl_extend("force", spec.params or {}, { text = remote.text(session, row) })
   local function on_answer(err, result)
     finish(session, job, err, result, spec.on_done or function() end)
   end

@@ -95,13 +95,23 @@ function M.tell_saved(session)
   end
 end
 
---- Makes a request that takes a document. If the backend will write to the buffer, use agent.session.job.
+--- The `text` of a document that ends with the row `last`.
+---@param session agent.Session
+---@param last integer
+---@return string[] pieces
+function M.text(session, last)
+  local texts, row = require("agent.document.pieces").above(session.buf, last)
+  return vim.list_extend(texts, { last >= 0 and document.text(session.buf, row, last) or "" })
+end
+
+--- Makes a request that takes a document, which is the whole session unless `params` has a `text`.
+--- If the backend will write to the buffer, use agent.session.job.
 ---@param session agent.Session
 ---@param method string
----@param params table Its `text` is the whole session unless given
+---@param params table
 ---@param callback agent.Callback
 function M.request(session, method, params, callback)
-  local text = params.text or document.text(session.buf, 0, document.anchor_row(session.buf))
+  local text = params.text or M.text(session, document.anchor_row(session.buf))
   M.prepare(session, function(err)
     if err then
       return callback(err)

@@ -26,6 +26,7 @@ local namespace = api.nvim_create_namespace("agent.stream")
 ---@field private start? integer An extmark at the first character that was appended, newlines aside
 ---@field private gap integer The number of those newlines
 ---@field private on_lost fun(why: string)
+---@field private tick? integer The buffer's |changetick| after our last edit
 ---@field private closed boolean
 local Stream = {}
 Stream.__index = Stream
@@ -95,7 +96,9 @@ function Stream:is_intact()
     return false
   end
   local before_undo = redo.take_snapshot(self.buf)
-  if not sessions.write(self.session, self.undo.recover, self.undo) then
+  if self.tick == api.nvim_buf_get_changedtick(self.buf) then
+    return true
+  elseif not sessions.write(self.session, self.undo.recover, self.undo) then
     self.on_lost("the reply was undone")
   elseif self.start and not self:has_reply() then
     self.on_lost("the reply was deleted")
@@ -115,6 +118,7 @@ function Stream:edit(edit)
   if not ok then
     return self.on_lost(("the buffer cannot be changed (%s)"):format(tostring(err):gsub("^.-:%d+: ", "")))
   end
+  self.tick = api.nvim_buf_get_changedtick(self.buf)
   sessions.emit("wrote", self.session, self:position()[1])
 end
 

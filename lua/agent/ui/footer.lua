@@ -1,10 +1,8 @@
 -- The virtual lines above the draft: what stops a turn, what it asks, and what waits for it. They are never sent.
-local approvals = require("agent.session.approval")
 local changed = require("agent.ui.changed")
 local document = require("agent.document")
 local keys = require("agent.keys")
 local notify = require("agent.util.notify")
-local queue = require("agent.session.queue")
 local sessions = require("agent.session")
 local structure = require("agent.document.structure")
 local text = require("agent.util.text")
@@ -73,7 +71,11 @@ end
 ---@return agent.Styled[][]
 local function approval_lines(session)
   local approval, width, height = session.approvals[1], room(session.buf)
-  local rows = approvals.describe(approval, width, math.max(math.min(MAX_DIFF_LINES, height - 10), MIN_DIFF_LINES))
+  local rows = require("agent.session.approval").describe(
+    approval,
+    width,
+    math.max(math.min(MAX_DIFF_LINES, height - 10), MIN_DIFF_LINES)
+  )
   if #rows + 6 > height then
     table.insert(rows, { ("↑ %d rows: read them all on the guard board"):format(#rows), "AgentDanger" })
   end
@@ -128,7 +130,7 @@ local function message_lines(session)
       { ("Write your message below, and send it with %s.%s"):format(keys.label("send"), menu), "AgentHint" }
     )
   end
-  local waiting = queue.waiting(session)
+  local waiting = session.scratch and require("agent.session.queue").waiting(session) or {}
   local lines, width = {}, (#messages > 0 or #waiting > 0) and room(session.buf) or 0
   for _, message in ipairs(messages) do
     for _, row in ipairs(text.wrap(message[1], width)) do
@@ -160,7 +162,7 @@ end
 ---@return integer?
 local function approval_row(session)
   local is_rerun = session.job and session.job.method == "call/rerun"
-  local call = is_rerun and approvals.find_call(session.approvals[1])
+  local call = is_rerun and require("agent.session.approval").find_call(session.approvals[1])
   return call and call.last + 1 or document.draft_row(session.buf)
 end
 
@@ -174,7 +176,7 @@ function M.answer(session, action)
   window.show(session.buf)
   local line = math.min((approval_row(session) or math.huge) + 1, vim.fn.line("$"))
   if vim.fn.line("w0") <= line and line <= vim.fn.line("w$") then
-    approvals.answer_by_key(session.approvals[1], action)
+    require("agent.session.approval").answer_by_key(session.approvals[1], action)
   else
     vim.cmd(("normal! %dGzb"):format(line))
   end
@@ -208,8 +210,8 @@ sessions.on("wrote", follow)
 api.nvim_create_autocmd({ "WinResized", "BufWinEnter" }, {
   group = api.nvim_create_augroup("agent.footer", {}),
   callback = function()
-    vim.iter(sessions.all()):filter(sessions.is_visible):each(M.draw)
-    vim.iter(vim.v.event.windows or {}):filter(api.nvim_win_is_valid):each(fill_from_end)
+    vim.tbl_map(M.draw, vim.tbl_filter(sessions.is_visible, sessions.all()))
+    vim.tbl_map(fill_from_end, vim.tbl_filter(api.nvim_win_is_valid, vim.v.event.windows or {}))
   end,
 })
 

@@ -3,11 +3,19 @@ local uv = vim.uv
 
 local M = {}
 
+M.BOM = "\239\187\191"
+
 ---@class (exact) agent.StagedFile
 ---@field path string With links resolved
----@field bytes string
+---@field pieces string[]
 ---@field temporary string
 ---@field fd integer
+
+---@param buf integer
+---@return boolean
+function M.is_utf8(buf)
+  return vim.bo[buf].fileencoding == "" or vim.bo[buf].fileencoding == "utf-8"
+end
 
 --- Changes whenever the file is written or replaced, or its name comes to lead elsewhere.
 ---@param path string
@@ -26,12 +34,20 @@ function M.is_redirected(path, stamp)
   return vim.fn.resolve(path) ~= (stamp and stamp:match(" (.*)") or path)
 end
 
+--- Makes `pieces` all that the file holds.
 ---@param fd integer
----@param bytes string
+---@param pieces string[]
 ---@return string? err
-local function write_all(fd, bytes)
-  local count, err = uv.fs_write(fd, bytes, 0)
-  return count and count < #bytes and select(2, uv.fs_write(fd, bytes:sub(count + 1), count)) or err -- which says why
+local function write_all(fd, pieces)
+  local size = 0
+  for _, piece in ipairs(pieces) do
+    size = size + #piece
+  end
+  local count, err = uv.fs_write(fd, pieces, 0)
+  if count and count < size then -- only the next write says why
+    err = select(2, uv.fs_write(fd, table.concat(pieces):sub(count + 1), count))
+  end
+  return err or select(2, uv.fs_ftruncate(fd, size))
 end
 
 ---@param staged agent.StagedFile
@@ -40,12 +56,12 @@ function M.discard(staged)
   uv.fs_unlink(staged.temporary)
 end
 
---- Writes `bytes` beside `path`, with its owner and mode; a new file is private. Sync `fd`, then commit or discard.
+--- Writes `pieces` beside `path`, with its owner and mode; a new file is private. Sync `fd`, then commit or discard.
 ---@param path string
----@param bytes string
+---@param pieces string[]
 ---@return agent.StagedFile? staged
 ---@return string? err
-function M.stage(path, bytes)
+function M.stage(path, pieces)
   path = vim.fn.resolve(path)
   local folder, stat = vim.fs.dirname(path), uv.fs_stat(path)
   if not stat then
@@ -55,12 +71,12 @@ function M.stage(path, bytes)
   if not fd then
     return nil, temporary
   end
-  local staged = { path = path, bytes = bytes, temporary = temporary, fd = fd }
+  local staged = { path = path, pieces = pieces, temporary = temporary, fd = fd }
   if stat then
     uv.fs_fchown(fd, stat.uid, stat.gid)
     uv.fs_fchmod(fd, stat.mode % 4096)
   end
-  local err = write_all(fd, bytes)
+  local err = write_all(fd, pieces)
   if err then
     M.discard(staged)
     return nil, err
@@ -74,7 +90,7 @@ end
 local function overwrite(staged)
   local fd, err = uv.fs_open(staged.path, "r+", 0)
   if fd then
-    err = write_all(fd, staged.bytes) or select(2, uv.fs_ftruncate(fd, #staged.bytes)) or select(2, uv.fs_fsync(fd))
+    err = write_all(fd, staged.pieces) or select(2, uv.fs_fsync(fd))
     uv.fs_close(fd)
   end
   return err

@@ -20,6 +20,8 @@ void scrub_add_part(struct buf *out, const struct guard *guard, struct str whole
 void scrub_add_excerpt(struct buf *out, const struct guard *guard, struct str text, size_t max);
 /* Scrubs every string in a tree. */
 void scrub_json(const struct guard *guard, cJSON *node);
+/* Our own settings get pasted into bug trackers, so this hides in them also what only may be a credential. */
+void scrub_for_report(cJSON *settings);
 /* Empties every credential in a tool's settings, however plain it looks. */
 void scrub_settings(struct buf *text);
 

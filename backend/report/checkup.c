@@ -48,25 +48,10 @@ static void note(struct examination *e, const char *section, const char *status,
     free(message);
 }
 
-/* A report gets pasted into bug trackers, so it also leaves out what only may be a credential. */
-static void hide_credentials(cJSON *node, bool hidden) {
-    json_each (child, node) {
-        bool secret = hidden || streq(child->string, "headers") || streq(child->string, "env") ||
-                      streq(child->string, "oauth") || streq(child->string, "api_key_cmd") ||
-                      streq(child->string, "args");
-        char *text = cJSON_GetStringValue(child);
-        if (text && secret && cJSON_IsObject(node) && !strstr(text, "${"))
-            cJSON_SetValuestring(child, PLACEHOLDER);
-        else if (text && strstr(text, "://") && strpbrk(text, "?@"))
-            cJSON_SetValuestring(child, "… (a URL with a query or a user)");
-        hide_credentials(child, secret);
-    }
-}
-
 static void show_settings(struct examination *e) {
     AUTO_FREE char *own = paths_config("settings.json");
     AUTO_JSON cJSON *values = json_copy(e->project->settings.values);
-    hide_credentials(values, false);
+    scrub_for_report(values);
     note(e, "Settings", "ok", xformat("%s%s", own, file_exists(own) ? "" : " (absent; the defaults apply)"),
          NULL);
     json_each (value, values) {

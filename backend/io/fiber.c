@@ -102,12 +102,12 @@ void *fiber_wait(void) {
     return self->value;
 }
 
-void fiber_pass(void *ctx, const void *value) {
-    struct fiber *fiber = ctx;
-    assert(!fiber->waker);
-    fiber->waker = current;
-    fiber->value = (void *)value;
-    switch_to(fiber);
+void fiber_pass(void *fiber, const void *value) {
+    struct fiber *next = fiber;
+    assert(!next->waker);
+    next->waker = current;
+    next->value = (void *)value;
+    switch_to(next);
 }
 
 void fiber_wake(void *fiber) {

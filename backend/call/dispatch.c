@@ -32,6 +32,7 @@ struct dispatch {
     cJSON *args;
     enum call_state state;
     void *sleeper;                     /* its fiber, while that waits for the tool to finish */
+    void *stoppable;                   /* the same, while the tool is in call_wait() */
     uint64_t started_ms;               /* 0 until it runs */
     void (*resume)(struct call *call); /* set if a running call is to be judged again */
     struct hooks *hooks;
@@ -327,7 +328,10 @@ static bool admit(struct dispatch *d) {
 static void lend_to_tool(struct dispatch *d, enum call_state state, void (*work)(struct call *call)) {
     d->state = state;
     d->resume = NULL;
+    d->call.fiber = fiber_self();
     work(&d->call);
+    if (!d->call.tool->cancel && d->state != CALL_PASSING)
+        call_finish(&d->call);
     if (d->state != CALL_PASSING) {
         d->sleeper = fiber_self();
         fiber_wait();
@@ -441,6 +445,8 @@ void dispatch_stop(struct workspace *workspace) {
             approval_interrupt(&d->approval);
         else if (d->state == CALL_HOOKED)
             workspace->tools.hooks->cancel(d->hooks);
+        else if (d->stoppable)
+            fiber_wake(d->stoppable);
         else if (d->state != CALL_PASSING && d->call.tool->cancel)
             d->call.tool->cancel(&d->call);
     }
@@ -470,13 +476,30 @@ void call_finish(struct call *call) {
     give_back(d);
 }
 
+void *call_wait(struct call *call) {
+    struct dispatch *d = CONTAINER_OF(call, struct dispatch, call);
+    if (call->workspace->stopping)
+        return NULL;
+    d->stoppable = fiber_self();
+    void *value = fiber_wait();
+    d->stoppable = NULL;
+    return value;
+}
+
+bool call_rejudge(struct call *call) {
+    struct dispatch *d = CONTAINER_OF(call, struct dispatch, call);
+    bool allowed = judge(d);
+    d->state = allowed ? CALL_RUNNING : CALL_PASSING;
+    return allowed;
+}
+
 void call_judge_again(struct call *call, void (*resume)(struct call *call)) {
     struct dispatch *d = CONTAINER_OF(call, struct dispatch, call);
     d->resume = resume;
     give_back(d);
 }
 
-void call_fail(struct call *call, const char *format, ...) {
+bool call_fail(struct call *call, const char *format, ...) {
     if (call->result.len && !str_ends(buf_str(&call->result), "\n"))
         buf_addc(&call->result, '\n');
     va_list args;
@@ -485,4 +508,5 @@ void call_fail(struct call *call, const char *format, ...) {
     va_end(args);
     CONTAINER_OF(call, struct dispatch, call)->outcome.failed = true;
     call_finish(call);
+    return false;
 }

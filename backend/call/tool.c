@@ -8,6 +8,25 @@ void call_progress(struct call *call, struct str output) {
     workspace_show_output(call->workspace, call->id, output);
 }
 
+static void on_answer(void *fiber, const cJSON *answer) {
+    fiber_pass(fiber, answer);
+}
+
+const cJSON *call_ask(struct call *call, const char *topic, cJSON *params, uint64_t timeout_ms) {
+    struct question *question = NULL;
+    struct timer *deadline = NULL;
+    if (call->workspace->stopping)
+        cJSON_Delete(params);
+    else
+        host_ask(call->workspace->host, &question, topic, params, on_answer, fiber_self());
+    if (timeout_ms)
+        timer_set(&deadline, timeout_ms, fiber_wake, fiber_self());
+    const cJSON *answer = call_wait(call);
+    host_withdraw(&question);
+    timer_stop(&deadline);
+    return answer;
+}
+
 /* In a private copy the model goes on using the project's paths, as its commands do. */
 static bool aim_at_copy(struct call *call, struct error *err) {
     const struct guard *guard = &call->workspace->guard;

@@ -2,13 +2,14 @@
  * The dispatcher checks the arguments against that schema, asks the guard and the user, keeps the log,
  * scrubs secrets and repairs the result's UTF-8. A call goes through:
  *
- *     describe → (refused?) → plan → (approval) → start → call_finish → release
+ *     describe → (refused?) → plan → (approval) → start → release
  *
- * `plan`, `start` and a `resume` run on the call's fiber, so they may wait (io/fiber.h).
+ * `plan` and `start` run on the call's fiber, so they may wait (io/fiber.h).
  */
 #pragma once
 
 #include "call/workspace.h"
+#include "io/fiber.h"
 
 /* What a tool should keep its result within; the dispatcher cuts one that is much longer. */
 enum {
@@ -34,6 +35,7 @@ struct call {
     cJSON *attributes;        /* an object; what is set here goes on the region's end marker */
     bool cut;                 /* `result` leaves out some of what was asked for */
     bool needs_approval;      /* it was cut short for lack of anyone to ask */
+    void *fiber;              /* on which the tool runs, for a callback that gets the call */
     void *state;              /* the tool's own */
 };
 
@@ -47,16 +49,15 @@ struct tool {
     bool unhooked;
     /* Fills `action` from the arguments alone, and sets no `state`: the call may go no further. */
     bool (*describe)(struct call *call, struct error *err);
-    /* Optional. Works out, changing nothing, what the user should know first: `diff`, `action.caution`. Ends,
-     * now or later, with call_finish() or call_fail(). A failure reaches the model only if it may read the
-     * target. */
+    /* Optional. Works out, changing nothing, what the user should know first: `diff`, `action.caution`. A
+     * failure reaches the model only if it may read the target. */
     void (*plan)(struct call *call);
     /* Optional. Puts the user's version of `after`, which they approved, in its place. */
     void (*amend)(struct call *call, struct str text);
-    /* Does it. Ends, now or later, with call_finish() or call_fail(). Much time may have passed since `plan`.
-     */
+    /* Does it. Much time may have passed since `plan`. */
     void (*start)(struct call *call);
-    /* Brings the end of a pending `plan` or `start` sooner. Needed only where they can end later. */
+    /* Only for a tool that ends later than it returns, with call_finish() or call_fail(): brings that sooner.
+     */
     void (*cancel)(struct call *call);
     /* Optional. Frees `state`, however far the call got. */
     void (*release)(struct call *call);
@@ -64,8 +65,16 @@ struct tool {
 
 /* The call stays valid until the tool's current callback has returned to the loop. */
 void call_finish(struct call *call);
-/* Adds the message, on a line of its own, to the result so far. */
-void call_fail(struct call *call, const char *format, ...) PRINTF(2);
+/* Adds the message, on a line of its own, to the result so far. Returns false. */
+bool call_fail(struct call *call, const char *format, ...) PRINTF(2);
+/* As fiber_wait(), but gives NULL as soon as the turn is stopped. The tool then cancels what it waits for. */
+void *call_wait(struct call *call);
+/* Waits for the host's answer, as host_await() does, but gives NULL on a stop or after `timeout_ms` (0:
+ * never). */
+const cJSON *call_ask(struct call *call, const char *topic, cJSON *params, uint64_t timeout_ms);
+/* For a running call whose `action` has changed: waits while the guard, and the user if need be, decide anew.
+ * If it returns false, the call has failed. */
+bool call_rejudge(struct call *call);
 /* Ends it with an image or a PDF, or fails if no provider would take that. */
 void call_finish_with_image(struct call *call, const char *name, struct str bytes);
 /* For a running call whose `action` has changed: the guard, and the user if need be, decide anew. Either

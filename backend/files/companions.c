@@ -4,7 +4,6 @@
 #include "base/path.h"
 #include "base/utf8.h"
 #include "config/paths.h"
-#include "io/work.h"
 #include "project/git_run.h"
 
 enum {
@@ -14,41 +13,30 @@ enum {
     MAX_NAMED = 4
 };
 
-struct loading {
-    struct call *call;
-    callback_fn *on_done;
+struct history {
     char *root;
     struct buf log;
 };
 
 static void read_log(void *ctx) {
-    struct loading *loading = ctx;
+    struct history *history = ctx;
     const char *const *args =
         GIT_ARGS("-c", "core.quotePath=false", "log", "-300", "--no-merges", "--no-renames",
                  "--no-show-signature", "--no-color", "--name-only", "--format=%x01");
-    git_run((struct git_call){loading->root, args, .timeout_ms = WAIT_MS}, &loading->log);
-}
-
-static void on_logged(void *ctx) {
-    AUTO_FREE struct loading *loading = ctx;
-    free(loading->root);
-    string_replace(&loading->call->workspace->commits, buf_detach(&loading->log));
-    loading->on_done(loading->call);
-}
-
-void companions_load(struct call *call, callback_fn *on_done) {
-    const char *root = call->workspace->guard.root;
-    if (call->workspace->commits || !paths_is_work_tree(root))
-        defer(on_done, call);
-    else
-        work_start(read_log, on_logged, NEW(struct loading, call, on_done, .root = xstrdup(root)));
+    git_run((struct git_call){history->root, args, .timeout_ms = WAIT_MS}, &history->log);
 }
 
 void companions_describe(struct buf *out, const struct call *call) {
     const struct guard *guard = &call->workspace->guard;
+    if (!call->workspace->commits && paths_is_work_tree(guard->root)) {
+        AUTO_FREE char *root = xstrdup(guard->root);
+        struct history history = {.root = root};
+        fiber_work(read_log, &history);
+        string_replace(&call->workspace->commits, buf_detach(&history.log));
+    }
     const char *own = path_relative(call->action.target, guard->root);
     AUTO_FREE char *line = xformat("\n%s\n", own);
-    AUTO(strings_release) struct strings others = {0};
+    AUTO_STRINGS(others);
     size_t commits = 0, named = 0;
     for (struct str rest = str_of(call->workspace->commits), commit, name; str_next(&rest, '\1', &commit);) {
         if (!str_find(commit, str_of(line)) || str_count_lines(str_trim(commit)) > MAX_COMMIT_FILES)

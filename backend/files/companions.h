@@ -3,8 +3,6 @@
 
 #include "call/tool.h"
 
-/* Reads the latest commits, once for a workspace. on_done gets the call within a second, never before
- * this returns. */
-void companions_load(struct call *call, callback_fn *on_done);
-/* Adds a line, unless there are none. */
+/* Adds a line, unless there are none. It waits up to a second, once for a workspace, to read the latest
+ * commits. */
 void companions_describe(struct buf *out, const struct call *call);

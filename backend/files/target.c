@@ -17,98 +17,62 @@ const char *target_name(const struct call *call) {
 
 bool target_check_path(struct call *call) {
     AUTO_FREE char *now = path_resolve(NULL, call->action.target);
-    if (streq(now, call->action.target))
-        return true;
-    call_fail(call, "%s now leads somewhere else, through a link. Nothing was done.", target_name(call));
-    return false;
+    return streq(now, call->action.target) ||
+           call_fail(call, "%s now leads somewhere else, through a link. Nothing was done.",
+                     target_name(call));
 }
 
-static void decode(struct content *content) {
-    struct str bytes = buf_str(&content->text);
-    const char *encoding = charset_of_mark(bytes);
-    AUTO_BUF(text);
-    if (encoding && charset_convert(&text, "UTF-8", bytes, encoding)) {
-        buf_move(&content->text, &text);
+void content_release(struct content *content) {
+    buf_release(&content->text);
+}
+
+bool target_load(struct call *call, struct content *content, bool required) {
+    AUTO(live_file_release) struct live_file file = {0};
+    if (!target_check_path(call))
+        return false;
+    if (!live_load(&file, call->workspace->host, call->action.target))
+        return call_fail(call, "%s", file.error.message);
+    const char *encoding = charset_of_mark(buf_str(&file.bytes));
+    if (encoding && charset_convert(&content->text, "UTF-8", buf_str(&file.bytes), encoding))
         content->encoding = encoding;
-    }
-}
-
-struct loading {
-    struct call *call;
-    target_loaded_fn *on_loaded;
-};
-
-static void on_read(void *ctx, struct live_file *file) {
-    AUTO_FREE struct loading *loading = ctx;
-    if (file->error.kind) {
-        call_fail(loading->call, "%s", file->error.message);
-        return;
-    }
-    struct content content = {.exists = file->exists};
-    buf_move(&content.text, &file->bytes);
-    decode(&content);
-    loading->on_loaded(loading->call, &content);
-    buf_release(&content.text);
-}
-
-void target_load(struct call *call, target_loaded_fn *on_loaded) {
-    if (target_check_path(call))
-        live_read(call->workspace->host, call->action.target, on_read, NEW(struct loading, call, on_loaded));
+    else
+        buf_move(&content->text, &file.bytes);
+    content->exists = file.exists;
+    return file.exists || !required || target_fail_missing(call);
 }
 
 struct saving {
     struct call *call;
-    target_saved_fn *on_saved;
     struct live_change change;
-    struct str before;
-    struct buf encoded_before, encoded_after;
 };
-
-static void saving_free(struct saving *saving) {
-    buf_release(&saving->encoded_before);
-    buf_release(&saving->encoded_after);
-    free(saving);
-}
 
 static bool on_writing(void *ctx, struct error *err) {
     const struct saving *saving = ctx;
     return record_write(saving->call, saving->change.before, saving->change.after, err);
 }
 
-static void on_written(void *ctx, struct live_file *file) {
-    struct saving *saving = ctx;
-    if (file->error.kind)
-        call_fail(saving->call, "%s", file->error.message);
-    else
-        saving->on_saved(saving->call, file->unsaved);
-    saving_free(saving);
-}
-
-/* The reverse of decode(); `storage` then holds the text. */
+/* Turns `text` into the bytes of a file, which `storage` then holds. */
 static bool encode(struct str *text, const char *encoding, struct buf *storage) {
-    if (!encoding)
-        return true;
     bool converted = charset_convert(storage, encoding, *text, "UTF-8");
     *text = buf_str(storage);
     return converted;
 }
 
-void target_save(struct call *call, const struct content *before, struct str after,
-                 target_saved_fn *on_saved) {
+bool target_save(struct call *call, const struct content *before, struct str after, bool *unsaved) {
+    AUTO(live_file_release) struct live_file file = {0};
+    AUTO_BUF(old_bytes);
+    AUTO_BUF(new_bytes);
+    struct str old = buf_str(&before->text);
     if (!target_check_path(call))
-        return;
-    struct saving *saving =
-        NEW(struct saving, .call = call, .on_saved = on_saved, .before = buf_str(&before->text));
-    if (!encode(&saving->before, before->encoding, &saving->encoded_before) ||
-        !encode(&after, before->encoding, &saving->encoded_after)) {
-        call_fail(call, "The new text cannot be saved as %s, which %s is.", before->encoding,
-                  target_name(call));
-        saving_free(saving);
-        return;
-    }
-    saving->change = (struct live_change){before->exists ? &saving->before : NULL, after, on_writing,
-                                          shell_any_is_running()};
-    live_write(call->workspace->host, call->action.target, &saving->change, on_written, saving);
+        return false;
+    if (before->encoding &&
+        !(encode(&old, before->encoding, &old_bytes) && encode(&after, before->encoding, &new_bytes)))
+        return call_fail(call, "The new text cannot be saved as %s, which %s is.", before->encoding,
+                         target_name(call));
+    struct saving saving = {call, {before->exists ? &old : NULL, after, on_writing, shell_any_is_running()}};
+    bool saved = live_save(&file, call->workspace->host, call->action.target, &saving.change, &saving);
+    *unsaved = file.unsaved;
+    return saved || call_fail(call, "%s", file.error.message);
 }
 
 static struct str stem_of(const char *name) {
@@ -125,25 +89,22 @@ static bool is_similar(const char *a, const char *b) {
     return head + tail > 2 && GREATER(strlen(a), strlen(b)) - head - tail <= 2;
 }
 
-void target_fail_missing(struct call *call) {
+bool target_fail_missing(struct call *call) {
     const struct guard *guard = &call->workspace->guard;
     AUTO_FREE char *missing = xstrdup(call->action.target);
     AUTO_FREE char *folder = path_parent(missing);
     while (!file_exists(folder)) {
-        free(missing);
-        missing = folder;
+        string_replace(&missing, folder);
         folder = path_parent(missing);
     }
-    AUTO(strings_release) struct strings names = {0};
-    file_list(folder, &names);
     AUTO_BUF(similar);
-    for (size_t i = 0, count = 0; i < names.len && count < MAX_SUGGESTIONS; i++) {
-        AUTO_FREE char *path = path_join(folder, names.items[i]);
-        if (is_similar(names.items[i], path_name(missing)) && policy_may_read(guard, path))
-            buf_addf(&similar, "%s%s%s", count++ ? ", " : " Similar: ", path_relative(path, guard->cwd),
-                     file_is_folder(path) ? "/" : "");
-    }
-    call_fail(call, "%s does not exist.%s", target_name(call), buf_cstr(&similar));
+    size_t count = 0;
+    file_each (entry, folder)
+        if (count < MAX_SUGGESTIONS && is_similar(entry.name, path_name(missing)) &&
+            policy_may_read(guard, entry.path))
+            buf_addf(&similar, "%s%s%s", count++ ? ", " : " Similar: ", path_relative(entry.path, guard->cwd),
+                     file_is_folder(entry.path) ? "/" : "");
+    return call_fail(call, "%s does not exist.%s", target_name(call), buf_cstr(&similar));
 }
 
 struct token seen_version(const struct call *call, struct str text) {
@@ -173,9 +134,7 @@ void seen_record(struct call *call, const struct token *version, size_t first, s
         first = 1;
         last = GREATER(last, lines);
     }
-    AUTO_BUF(seen);
-    buf_addf(&seen, "%s:%zu-", version->text, first);
-    if (last != SEEN_ALL)
-        buf_addf(&seen, "%zu", last);
-    json_set(call->attributes, "seen", json_str(buf_str(&seen)));
+    json_set(call->attributes, "seen",
+             last == SEEN_ALL ? json_stringf("%s:%zu-", version->text, first)
+                              : json_stringf("%s:%zu-%zu", version->text, first, last));
 }

@@ -1,5 +1,5 @@
-/* The only way in which tools reach the content of the file that a call targets, as the user sees it. Each
- * function ends, now or later, with its callback or with call_fail(). */
+/* The only way in which tools reach the content of the file that a call targets, as the user sees it. A
+ * function that returns false has failed the call. */
 #pragma once
 
 #include "base/hash.h"
@@ -17,23 +17,20 @@ struct content {
     const char *encoding;
 };
 
-/* `content` is borrowed for the call, but its text may be moved out. */
-typedef void target_loaded_fn(struct call *call, struct content *content);
-/* `unsaved`: it went only into a buffer that has the user's unsaved changes. */
-typedef void target_saved_fn(struct call *call, bool unsaved);
+void content_release(struct content *content);
 
-/* A missing file is no failure. */
-void target_load(struct call *call, target_loaded_fn *on_loaded);
-/* Fails unless the file still holds `before`. Both arguments must last until it ends. */
-void target_save(struct call *call, const struct content *before, struct str after,
-                 target_saved_fn *on_saved);
+/* These two wait. A missing file is a failure only if it is `required`. */
+bool target_load(struct call *call, struct content *content, bool required);
+/* Fails unless the file still holds `before`. `unsaved`: it went only into a buffer that has the user's
+ * unsaved changes. */
+bool target_save(struct call *call, const struct content *before, struct str after, bool *unsaved);
 
 /* The path to show: relative to the working directory, if it is within it. */
 const char *target_name(const struct call *call);
-/* Fails the call and returns false if a link has been put in the path since the guard judged it. */
+/* Fails if a link has been put in the path since the guard judged it. */
 bool target_check_path(struct call *call);
 /* Fails the call, suggesting similar names. */
-void target_fail_missing(struct call *call);
+bool target_fail_missing(struct call *call);
 
 /* How much of one version of a file the model has seen. It is kept in the document, as the `seen` attribute
  * of calls: `VERSION:FIRST-LAST`, in lines, without LAST if that is the end. So it follows forks, restarts

@@ -11,83 +11,48 @@ enum {
     BUSY_EDITOR_MS = 500 /* on top of a wait that the editor times itself */
 };
 
-static void pass_on(void *ctx, const cJSON *answer) {
-    struct lsp_client *lsp = ctx;
-    timer_stop(&lsp->deadline);
-    lsp->on_answer(lsp->ctx, answer);
+bool lsp_find(struct lsp_client *lsp, struct call *call) {
+    const cJSON *answer = host_await(call->workspace->host, "lsp/servers",
+                                     json_object("path", json_string(call->action.target)));
+    *lsp = (struct lsp_client){call, json_get_bool(answer, "served"),
+                               .diagnostics = json_copy(json_get(answer, "diagnostics"))};
+    return answer;
 }
 
-static void give_up(void *ctx) {
-    struct lsp_client *lsp = ctx;
-    lsp->deadline = NULL;
-    host_withdraw(&lsp->question);
-    pass_on(lsp, NULL);
+void lsp_release(struct lsp_client *lsp) {
+    cJSON_Delete(lsp->diagnostics);
 }
 
-void lsp_cancel(struct lsp_client *lsp) {
-    if (lsp->deadline) {
-        timer_stop(&lsp->deadline);
-        give_up(lsp);
-    }
-}
-
-static void on_found(void *ctx, const cJSON *answer) {
-    struct lsp_client *lsp = ctx;
-    lsp->served = json_get_bool(answer, "served");
-    lsp->diagnostics = json_copy(json_get(answer, "diagnostics"));
-    pass_on(lsp, answer);
-}
-
-void lsp_find(struct lsp_client *lsp, host_answer_fn *on_answer, void *ctx) {
-    const struct call *call = lsp->call;
-    lsp->on_answer = on_answer;
-    lsp->ctx = ctx;
-    host_ask(call->workspace->host, &lsp->question, "lsp/servers",
-             json_object("path", json_string(call->action.target)), on_found, lsp);
-}
-
-static void ask(struct lsp_client *lsp, const char *topic, cJSON *params, struct str text, uint64_t wait_ms) {
-    const struct call *call = lsp->call;
+static const cJSON *ask(struct lsp_client *lsp, const char *topic, cJSON *params, struct str text,
+                        uint64_t wait_ms) {
     bool lent = !lsp->diagnostics;
-    if (call->workspace->stopping || (lent && text.len > MAX_LENT_BYTES)) {
+    if (lent && text.len > MAX_LENT_BYTES) {
         cJSON_Delete(params);
-        lsp->deadline = timer_start(0, give_up, lsp);
-        return;
+        return NULL;
     }
     str_skip(&text, UTF8_BOM);
-    json_set(params, "path", json_string(call->action.target));
-    json_set(params, "text", lent ? json_str(text) : NULL);
-    lsp->deadline = timer_start(wait_ms, give_up, lsp);
-    host_ask(call->workspace->host, &lsp->question, topic, params, pass_on, lsp);
+    json_set_all(params, "path", json_string(lsp->call->action.target), "text", lent ? json_str(text) : NULL);
+    return call_ask(lsp->call, topic, params, wait_ms);
 }
 
-void lsp_request(struct lsp_client *lsp, struct lsp_request request, host_answer_fn *on_answer, void *ctx) {
-    cJSON *params = json_object("method", json_string(request.method), "params",
-                                request.params ? request.params : cJSON_CreateObject());
-    if (request.at) {
-        json_set(params, "row", json_number((double)request.at->row));
-        json_set(params, "prefix", json_str(request.at->prefix));
-    }
+const cJSON *lsp_request(struct lsp_client *lsp, const char *method, struct str text, cJSON *params,
+                         const struct spot *at) {
+    cJSON *request =
+        json_object("method", json_string(method), "params", params ? params : cJSON_CreateObject());
+    if (at)
+        json_set_all(request, "row", json_number((double)at->row), "prefix", json_str(at->prefix));
     uint64_t now = clock_ms();
-    lsp->on_answer = on_answer;
-    lsp->ctx = ctx;
-    ask(lsp, "lsp/request", params, request.text, GREATER(request.deadline_ms, now) - now);
+    return ask(lsp, "lsp/request", request, text, GREATER(lsp->deadline_ms, now + 1) - now);
 }
 
-void lsp_references(struct lsp_client *lsp, struct str text, const struct spot *at, uint64_t deadline_ms,
-                    host_answer_fn *on_answer, void *ctx) {
+const cJSON *lsp_references(struct lsp_client *lsp, struct str text, const struct spot *at) {
     cJSON *params = json_object("context", json_object("includeDeclaration", json_bool(false)));
-    lsp_request(lsp, (struct lsp_request){"textDocument/references", text, params, at, deadline_ms},
-                on_answer, ctx);
+    return lsp_request(lsp, "textDocument/references", text, params, at);
 }
 
-void lsp_diagnostics(struct lsp_client *lsp, struct str text, bool just_saved, uint64_t wait_ms,
-                     host_answer_fn *on_answer, void *ctx) {
-    lsp->on_answer = on_answer;
-    lsp->ctx = ctx;
-    ask(lsp, "lsp/diagnostics",
-        json_object("wait_ms", json_number((double)wait_ms), "saved", json_flag(just_saved)), text,
-        wait_ms + BUSY_EDITOR_MS);
+const cJSON *lsp_diagnostics(struct lsp_client *lsp, struct str text, bool just_saved, uint64_t wait_ms) {
+    cJSON *params = json_object("wait_ms", json_number((double)wait_ms), "saved", json_flag(just_saved));
+    return ask(lsp, "lsp/diagnostics", params, text, wait_ms + BUSY_EDITOR_MS);
 }
 
 static const cJSON *location_of(const cJSON *item) {
@@ -123,8 +88,7 @@ const char *lsp_kind(const cJSON *symbol) {
 }
 
 bool lsp_is_function(const cJSON *symbol) {
-    const char *kind = lsp_kind(symbol);
-    return streq(kind, "function") || streq(kind, "method") || streq(kind, "constructor");
+    return is_one_of(lsp_kind(symbol), "function method constructor");
 }
 
 struct str lsp_bare_name(const char *name) {

@@ -1,21 +1,15 @@
-/* Questions about a call's target to the language servers of the user's editor, one at a time. */
+/* Questions about a call's target to the language servers of the user's editor. */
 #pragma once
 
 #include "call/tool.h"
-#include "io/timer.h"
 
-/* Set `call`; the rest starts as zeros. */
 struct lsp_client {
     struct call *call;
     bool served; /* some server handles the file */
-    /* The owner's to free: what the servers had said when it was found. NULL if the file has no buffer: it is
+    /* What the servers had said when it was found. NULL if the file has no buffer: it is
      * then lent to them, as the `text` of each question. */
     cJSON *diagnostics;
-
-    struct question *question;
-    struct timer *deadline;
-    host_answer_fn *on_answer;
-    void *ctx;
+    uint64_t deadline_ms; /* for requests, by clock_ms() */
 };
 
 /* A place in a text. */
@@ -24,27 +18,19 @@ struct spot {
     struct str prefix; /* of its line; the editor counts it in the server's units */
 };
 
-/* Each callback runs once, never before its function returns. The answer, which doc/protocol.md describes,
- * is NULL if there is no editor, the time ran out, or the question was cancelled. */
+/* Starts `lsp`, and waits. False if there is no editor. */
+bool lsp_find(struct lsp_client *lsp, struct call *call);
+void lsp_release(struct lsp_client *lsp);
 
-/* Comes first, and sets `served` and `diagnostics`. */
-void lsp_find(struct lsp_client *lsp, host_answer_fn *on_answer, void *ctx);
+/* These wait. The answer, which doc/protocol.md describes, lasts until the next wait. It is NULL if the time
+ * ran out, or the turn was stopped. */
 
-struct lsp_request {
-    const char *method;
-    struct str text;
-    cJSON *params; /* taken; may be NULL. The document and the position are added. */
-    const struct spot *at;
-    uint64_t deadline_ms; /* of clock_ms() */
-};
-
-void lsp_request(struct lsp_client *lsp, struct lsp_request request, host_answer_fn *on_answer, void *ctx);
+/* Takes `params`, to which the document and the position are added. It and `at` may be NULL. */
+const cJSON *lsp_request(struct lsp_client *lsp, const char *method, struct str text, cJSON *params,
+                         const struct spot *at);
 /* The references to the name `at`, without its declarations. */
-void lsp_references(struct lsp_client *lsp, struct str text, const struct spot *at, uint64_t deadline_ms,
-                    host_answer_fn *on_answer, void *ctx);
-void lsp_diagnostics(struct lsp_client *lsp, struct str text, bool just_saved, uint64_t wait_ms,
-                     host_answer_fn *on_answer, void *ctx);
-void lsp_cancel(struct lsp_client *lsp);
+const cJSON *lsp_references(struct lsp_client *lsp, struct str text, const struct spot *at);
+const cJSON *lsp_diagnostics(struct lsp_client *lsp, struct str text, bool just_saved, uint64_t wait_ms);
 
 /* Reading the answers. */
 

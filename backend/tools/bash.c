@@ -14,13 +14,6 @@ enum {
     FIRST_OUTPUT_MS = 1000
 };
 
-struct bash {
-    struct shell_command *command; /* the check, or the command itself */
-    struct job *job;
-    struct timer *patience; /* for the job */
-    bool cautioned;
-};
-
 static bool bash_describe(struct call *call, struct error *err) {
     const char *command = json_get_string(call->args, "command"),
                *access = json_get_string(call->args, "access");
@@ -69,56 +62,81 @@ static const char *find_unstashable(const struct project *project, bool ignored_
     return ignored_too && found->secrets.len ? found->secrets.items[0] : NULL;
 }
 
-static void on_checked(void *ctx, const struct shell_result *result) {
-    struct call *call = ctx;
-    struct bash *bash = call->state;
-    bash->command = NULL;
-    if (result->stopped) {
-        call_fail(call, "Stopped.");
-        return;
-    }
-    bash->cautioned = result->code != 0;
-    const char *command = call->action.target;
-    const char *fixed = !bash->cautioned && stashes_untracked(command)
-                            ? find_unstashable(call->workspace->project, stashes_ignored(command))
-                            : NULL;
-    if (fixed) {
-        call_fail(call,
-                  "Not run: the stash would have to remove %s, which is read-only in the sandbox. Name the "
-                  "paths to "
-                  "stash after --, or use access: host.",
-                  path_relative(fixed, call->workspace->guard.cwd));
-        return;
-    }
-    if (bash->cautioned)
-        call->action.no_sandbox = str_dup(buf_str(&result->remarks));
-    call_finish(call);
+static void on_progress(void *call, struct str text) {
+    call_progress(call, text);
+}
+
+static void on_done(void *call, const struct shell_result *result) {
+    fiber_pass(((struct call *)call)->fiber, result);
+}
+
+static const struct shell_result *await_command(struct call *call, struct shell_command *command) {
+    const struct shell_result *result = call_wait(call);
+    if (!result)
+        shell_stop(command);
+    return result ? result : fiber_wait();
 }
 
 static void bash_plan(struct call *call) {
-    struct bash *bash = call->state = NEW(struct bash, 0);
+    const char *command = call->action.target;
     if (call->action.access == ACCESS_HOST ||
-        (shell_is_proven(call->workspace) && !stashes_untracked(call->action.target)))
-        call_finish(call);
-    else
-        bash->command = shell_check(call->workspace, on_checked, call);
+        (shell_is_proven(call->workspace) && !stashes_untracked(command)))
+        return;
+    const struct shell_result *result = await_command(call, shell_check(call->workspace, on_done, call));
+    const char *fixed = !result->code && stashes_untracked(command)
+                            ? find_unstashable(call->workspace->project, stashes_ignored(command))
+                            : NULL;
+    if (result->stopped)
+        call_fail(call, "Stopped.");
+    else if (result->code)
+        call->action.no_sandbox = str_dup(buf_str(&result->remarks));
+    else if (fixed)
+        call_fail(call,
+                  "Not run: the stash would have to remove %s, which is read-only in the sandbox. Name the "
+                  "paths to stash after --, or use access: host.",
+                  path_relative(fixed, call->workspace->guard.cwd));
 }
 
-static void on_progress(void *ctx, struct str text) {
-    call_progress(ctx, text);
+static void on_job_changed(void *fiber) {
+    fiber_pass(fiber, fiber);
 }
 
-static void end_call(struct call *call, bool failed) {
-    AUTO_FREE char *text = failed ? buf_detach(&call->result) : NULL;
-    if (failed)
-        call_fail(call, "%s", text);
-    else
-        call_finish(call);
+/* Waits until the job starts or ends. A stop of the turn stops it too, or, given a `patience_ms`, only ends
+ * the wait. */
+static void await_job(struct call *call, struct job *job, uint64_t patience_ms) {
+    struct timer *patience = NULL;
+    job->on_change = on_job_changed;
+    job->ctx = fiber_self();
+    if (patience_ms)
+        timer_set(&patience, patience_ms, fiber_wake, fiber_self());
+    if (!call_wait(call) && !patience_ms) {
+        shell_stop(job->command);
+        fiber_wait();
+    }
+    timer_stop(&patience);
+    job->on_change = NULL;
 }
 
-static void on_done(void *ctx, const struct shell_result *result) {
-    struct call *call = ctx;
-    ((struct bash *)call->state)->command = NULL;
+/* These two return whether it went well. */
+
+static bool start_job(struct call *call, struct shell_request request) {
+    struct error err = {0};
+    struct job *job = jobs_start(call->workspace, request, &err);
+    if (job)
+        await_job(call, job, 0);
+    if (!job || !job->command) {
+        buf_adds(&call->result, job ? buf_cstr(&job->remarks) : err.message);
+        return false;
+    }
+    buf_addf(&call->result, "Started %s.\n", job->id);
+    await_job(call, job, FIRST_OUTPUT_MS);
+    jobs_report(job, &call->result);
+    return !job->failed;
+}
+
+static bool run_command(struct call *call, struct shell_request request) {
+    request.timeout_ms = request.timeout_ms ? request.timeout_ms : DEFAULT_TIMEOUT_MS;
+    const struct shell_result *result = await_command(call, shell_run(call->workspace, &request));
     buf_add(&call->result, buf_str(&result->output));
     call->needs_approval = result->needs_approval;
     if (result->changed)
@@ -126,92 +144,29 @@ static void on_done(void *ctx, const struct shell_result *result) {
     if (result->remarks.len)
         buf_addf(&call->result, "%s%s", result->output.len ? "\n" : "", result->remarks.data);
     shell_take_news(call->workspace, &call->result);
-    end_call(call, result->code || result->stopped || result->undone);
-}
-
-static void report(void *ctx) {
-    struct call *call = ctx;
-    struct bash *bash = call->state;
-    timer_stop(&bash->patience);
-    bash->job->on_change = NULL;
-    jobs_report(bash->job, &call->result);
-    end_call(call, call->tool == &tool_bash && bash->job->failed);
-}
-
-static void on_patience_over(void *ctx) {
-    struct call *call = ctx;
-    ((struct bash *)call->state)->patience = NULL;
-    report(call);
-}
-
-static void on_job_started(void *ctx) {
-    struct call *call = ctx;
-    struct bash *bash = call->state;
-    bash->command = NULL;
-    if (!bash->job->command) {
-        call_fail(call, "%s", buf_cstr(&bash->job->remarks));
-        return;
-    }
-    buf_addf(&call->result, "Started %s.\n", bash->job->id);
-    bash->job->on_change = report;
-    bash->patience = timer_start(FIRST_OUTPUT_MS, on_patience_over, call);
-}
-
-static void start_job(struct call *call, struct shell_request request) {
-    struct bash *bash = call->state;
-    struct error err = {0};
-    bash->job = jobs_start(call->workspace, request, &err);
-    if (!bash->job) {
-        call_fail(call, "%s", err.message);
-        return;
-    }
-    bash->command = bash->job->command;
-    bash->job->on_change = on_job_started;
-    bash->job->ctx = call;
+    return !result->code && !result->stopped && !result->undone;
 }
 
 static void bash_start(struct call *call) {
-    struct bash *bash = call->state;
     double seconds = LESSER(json_get_number(call->args, "timeout"), MAX_TIMEOUT_SECONDS);
     struct shell_request request = {.command = call->action.target,
                                     .call = call->id,
                                     .access = call->action.access,
-                                    .may_run_bare = bash->cautioned,
+                                    .may_run_bare = call->action.no_sandbox,
                                     .judged = true,
                                     .timeout_ms = seconds > 0 ? GREATER((uint64_t)(seconds * 1000), 1) : 0,
                                     .on_progress = on_progress,
                                     .on_done = on_done,
                                     .ctx = call};
     request.secret = streq(json_get_text(call->args, "secret"), NO_SECRET) ? NO_SECRET : call->action.secret;
-    if (json_get_bool(call->args, "background")) {
-        start_job(call, request);
+    if (json_get_bool(call->args, "background") ? start_job(call, request) : run_command(call, request))
         return;
-    }
-    if (!request.timeout_ms)
-        request.timeout_ms = DEFAULT_TIMEOUT_MS;
-    bash->command = shell_run(call->workspace, &request);
-}
-
-static void bash_cancel(struct call *call) {
-    const struct bash *bash = call->state;
-    if (bash && bash->command)
-        shell_stop(bash->command);
-    else if (bash && bash->job && bash->job->on_change) /* only the wait ends; the job runs on */
-        report(call);
-}
-
-static void bash_release(struct call *call) {
-    free(call->state);
+    AUTO_FREE char *text = buf_detach(&call->result);
+    call_fail(call, "%s", text);
 }
 
 const struct tool tool_bash = {
-    .name = "bash",
-    .describe = bash_describe,
-    .plan = bash_plan,
-    .start = bash_start,
-    .cancel = bash_cancel,
-    .release = bash_release,
-};
+    .name = "bash", .describe = bash_describe, .plan = bash_plan, .start = bash_start};
 
 static bool bash_output_describe(struct call *call, struct error *err) {
     call->action.effect = EFFECT_NONE;
@@ -226,25 +181,15 @@ static void bash_output_start(struct call *call) {
         call_fail(call, "%s", err.message);
         return;
     }
-    struct bash *bash = call->state = NEW(struct bash, .job = job);
     double seconds = LESSER(json_get_number(call->args, "wait"), MAX_WAIT_SECONDS);
-    bool stop = json_get_bool(call->args, "stop");
-    if (!job->command || (!stop && seconds <= 0)) {
-        report(call);
-        return;
-    }
-    job->on_change = report;
-    job->ctx = call;
-    if (stop)
+    if (job->command && json_get_bool(call->args, "stop")) {
         shell_stop(job->command);
-    else
-        bash->patience = timer_start((uint64_t)(seconds * 1000), on_patience_over, call);
+        await_job(call, job, MAX_WAIT_SECONDS * 1000);
+    } else if (job->command && seconds > 0) {
+        await_job(call, job, GREATER((uint64_t)(seconds * 1000), 1));
+    }
+    jobs_report(job, &call->result);
 }
 
 const struct tool tool_bash_output = {
-    .name = "bash_output",
-    .describe = bash_output_describe,
-    .start = bash_output_start,
-    .cancel = bash_cancel,
-    .release = bash_release,
-};
+    .name = "bash_output", .describe = bash_output_describe, .start = bash_output_start};

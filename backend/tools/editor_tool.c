@@ -10,39 +10,20 @@ static bool editor_tool_describe(struct call *call, struct error *err) {
     return true;
 }
 
-static void on_answer(void *ctx, const cJSON *answer) {
-    struct call *call = ctx;
-    if (!answer) {
-        call_fail(call, "%s works only in the editor that registered it.", call->name);
-    } else if (json_get(answer, "error")) {
-        call_fail(call, "%s failed: %s", call->name, json_get_string(answer, "error"));
-    } else {
-        buf_add(&call->result, str_of(json_get_string(answer, "text")));
-        call_finish(call);
-    }
-}
-
 static void editor_tool_start(struct call *call) {
-    struct question **question = call->state = NEW(struct question *, NULL);
-    host_ask(call->workspace->host, question, "tool/call",
-             json_object("name", json_string(call->name), "args", json_copy(call->args)), on_answer, call);
-}
-
-static void editor_tool_cancel(struct call *call) {
-    if (host_withdraw(call->state))
+    const cJSON *answer = call_ask(
+        call, "tool/call", json_object("name", json_string(call->name), "args", json_copy(call->args)), 0);
+    if (!answer && call->workspace->stopping)
         call_fail(call, "Stopped before it finished.");
+    else if (!answer)
+        call_fail(call, "%s works only in the editor that registered it.", call->name);
+    else if (json_get(answer, "error"))
+        call_fail(call, "%s failed: %s", call->name, json_get_string(answer, "error"));
+    else
+        buf_adds(&call->result, json_get_text(answer, "text"));
 }
 
-static void editor_tool_release(struct call *call) {
-    free(call->state);
-}
-
-static const struct tool tool_of_editor = {
-    .describe = editor_tool_describe,
-    .start = editor_tool_start,
-    .cancel = editor_tool_cancel,
-    .release = editor_tool_release,
-};
+static const struct tool tool_of_editor = {.describe = editor_tool_describe, .start = editor_tool_start};
 
 /* Lua's tables have no order, which would cost the provider's cache, and an empty one arrives as an array. */
 static cJSON *canonical(const cJSON *node) {
@@ -54,7 +35,7 @@ static cJSON *canonical(const cJSON *node) {
     }
     if (!cJSON_IsObject(node) && !cJSON_IsArray(node))
         return json_copy(node);
-    AUTO(strings_release) struct strings keys = {0};
+    AUTO_STRINGS(keys);
     json_each (member, node)
         strings_add(&keys, member->string);
     strings_sort(&keys);
@@ -68,7 +49,7 @@ void editor_tools_add(struct toolset *set, const cJSON *registered, struct strin
     AUTO_JSON cJSON *tools = cJSON_IsObject(registered) ? canonical(registered) : NULL;
     json_each (tool, tools) {
         if (toolset_find(set, tool->string)) {
-            strings_take(warnings, xformat("register_tool: the name `%s` is taken", tool->string));
+            strings_addf(warnings, "register_tool: the name `%s` is taken", tool->string);
             continue;
         }
         cJSON *definition =

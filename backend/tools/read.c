@@ -26,15 +26,6 @@ static int64_t log_record(const struct call *call) {
                : 0;
 }
 
-static struct page choose_page(const struct call *call, struct str text) {
-    int64_t offset = json_get_int(call->args, "offset"), limit = json_get_int(call->args, "limit");
-    struct page page = {.total = str_count_lines(text)};
-    page.room = workspace_room(call->workspace, MAX_RESULT_BYTES);
-    page.first = (size_t)GREATER(offset < 0 ? (int64_t)page.total + offset + 1 : offset, 1);
-    page.last = page.first - 1 + (size_t)(limit > 0 ? LESSER(limit, MAX_RESULT_LINES) : MAX_RESULT_LINES);
-    return page;
-}
-
 /* Ends `page` where the text or the room does. */
 static void add_lines(struct buf *out, const struct guard *guard, struct str text, struct page *page) {
     struct str rest = text, line;
@@ -73,11 +64,12 @@ static void add_lines(struct buf *out, const struct guard *guard, struct str tex
 /* False if it failed the call. */
 static bool add_page(struct call *call, struct str text, struct page *page) {
     str_skip(&text, UTF8_BOM);
-    *page = choose_page(call, text);
-    if (page->first > GREATER(page->total, 1)) {
-        call_fail(call, "offset=%zu is past the end: there are %zu lines.", page->first, page->total);
-        return false;
-    }
+    int64_t offset = json_get_int(call->args, "offset"), limit = json_get_int(call->args, "limit");
+    *page = (struct page){workspace_room(call->workspace, MAX_RESULT_BYTES), .total = str_count_lines(text)};
+    page->first = (size_t)GREATER(offset < 0 ? (int64_t)page->total + offset + 1 : offset, 1);
+    page->last = page->first - 1 + (size_t)(limit > 0 ? LESSER(limit, MAX_RESULT_LINES) : MAX_RESULT_LINES);
+    if (page->first > GREATER(page->total, 1))
+        return call_fail(call, "offset=%zu is past the end: there are %zu lines.", page->first, page->total);
     add_lines(&call->result, &call->workspace->guard, text, page);
     call->cut = page->first_cut || (page->last < page->total && !json_get(call->args, "limit"));
     if (!page->total)
@@ -88,18 +80,12 @@ static bool add_page(struct call *call, struct str text, struct page *page) {
     return true;
 }
 
-static void finish_with_page(struct call *call, struct str text) {
-    struct page page;
-    if (add_page(call, text, &page))
-        call_finish(call);
-}
-
 static void read_log(struct call *call, int64_t number) {
     struct error err = {0};
     AUTO_JSON cJSON *record = audit_read(call->workspace->store.audit_path, number, &err);
     const char *text = json_get_string(record, "text");
     if (text)
-        finish_with_page(call, str_of(text));
+        add_page(call, str_of(text), &(struct page){0});
     else
         call_fail(call, "%s", record ? "That log record holds no text." : err.message);
 }
@@ -108,7 +94,7 @@ static void read_folder(struct call *call) {
     AUTO_BUF(listing);
     file_each (entry, call->action.target)
         buf_addf(&listing, "%s%s\n", entry.name, file_is_folder(entry.path) ? "/" : "");
-    finish_with_page(call, buf_str(&listing));
+    add_page(call, buf_str(&listing), &(struct page){0});
 }
 
 static void read_text(struct call *call, struct str text) {
@@ -120,14 +106,14 @@ static void read_text(struct call *call, struct str text) {
         seen_record(call, &version, page.first, page.first_cut - 1);
     else if (!page.first_cut)
         seen_record(call, &version, page.first, page.last == page.total ? SEEN_ALL : page.last);
-    call_finish(call);
 }
 
-static void on_loaded(struct call *call, struct content *content) {
-    struct str bytes = buf_str(&content->text);
-    if (!content->exists)
-        target_fail_missing(call);
-    else if (asset_image_type(bytes))
+static void read_file(struct call *call) {
+    AUTO(content_release) struct content content = {0};
+    if (!target_load(call, &content, true))
+        return;
+    struct str bytes = buf_str(&content.text);
+    if (asset_image_type(bytes))
         call_finish_with_image(call, target_name(call), bytes);
     else if (str_count(str_upto(bytes, SNIFFED_BYTES), '\0'))
         call_fail(call, "%s is binary (%zu bytes). Look at it with bash: file, strings, xxd.",
@@ -148,7 +134,7 @@ static void read_start(struct call *call) {
     if (log_record(call))
         read_log(call, log_record(call));
     else if (!file_is_folder(call->action.target))
-        target_load(call, on_loaded);
+        read_file(call);
     else if (target_check_path(call))
         read_folder(call);
 }

@@ -31,16 +31,17 @@ struct hit {
 /* ripgrep uses every core only if it need not sort. So we sort, and it does only if there are too many hits,
  * to find which are the first. */
 struct walk {
+    struct call *call;
     struct process *process;
     struct strings argv;
-    bool last_try;
     char *folder; /* where it runs */
     struct wildcard glob;
     struct buf partial; /* output after the last newline */
     struct buf file;    /* of the latest line, as printed */
-    char *path;         /* the same in full; NULL if it is left out */
+    char *path;         /* the same in full */
     VEC(struct hit) hits;
     size_t matches, max_hits, bytes; /* the lines around a match are hits too */
+    bool shown;                      /* the file is not left out */
     bool cut;
 };
 
@@ -58,21 +59,18 @@ static bool may_show(const struct call *call, const char *path) {
             (secrets_is_path(guard, target) || !secrets_is_path(guard, real)));
 }
 
-static void enter_file(struct call *call, struct str file) {
-    struct walk *walk = call->state;
+static void enter_file(struct walk *walk, struct str file) {
+    const struct call *call = walk->call;
     buf_clear(&walk->file);
     buf_add(&walk->file, file);
     char *path = path_join(walk->folder, walk->file.data);
     const char *spellings[] = {walk->file.data, path_relative(path, call->workspace->guard.cwd), path, NULL};
-    free(walk->path);
-    walk->path = wildcard_matches(&walk->glob, spellings) && may_show(call, path) ? path : NULL;
-    if (!walk->path)
-        free(path);
+    string_replace(&walk->path, path);
+    walk->shown = wildcard_matches(&walk->glob, spellings) && may_show(call, path);
 }
 
 /* Only the lines around it tell that a line is part of a private key. False if there is none near it. */
-static bool add_beside_key(struct buf *out, const struct call *call, size_t offset, struct str text) {
-    const struct walk *walk = call->state;
+static bool add_beside_key(struct buf *out, const struct walk *walk, size_t offset, struct str text) {
     char bytes[2 * SCRUB_REACH_BYTES];
     size_t before = LESSER(offset, SCRUB_REACH_BYTES);
     AUTO_CLOSE int fd = open(walk->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -82,12 +80,12 @@ static bool add_beside_key(struct buf *out, const struct call *call, size_t offs
         return false;
     const char *at = str_find(str_from(around, before), text); /* ripgrep does not count a byte order mark */
     if (at)
-        scrub_add_part(out, &call->workspace->guard, around, (struct str){at, text.len});
+        scrub_add_part(out, &walk->call->workspace->guard, around, (struct str){at, text.len});
     return at;
 }
 
-static void add_line(struct call *call, struct str line) {
-    struct walk *walk = call->state;
+static void add_line(struct walk *walk, struct str line) {
+    const struct call *call = walk->call;
     struct str file;
     line.len -= str_ends(line, "\r");
     if (!str_skip(&line, "./") || !str_next(&line, '\0', &file))
@@ -95,8 +93,8 @@ static void add_line(struct call *call, struct str line) {
     if (!line.len && str_find(file, str_of(": WARNING: stopped searching binary file")))
         return;
     if (!str_equal(file, buf_str(&walk->file)))
-        enter_file(call, file);
-    if (!walk->path)
+        enter_file(walk, file);
+    if (!walk->shown)
         return;
     const char *name = path_relative(walk->path, call->workspace->guard.cwd);
     char *after = NULL; /* what follows the line's number: a dash unless it is a match */
@@ -115,7 +113,7 @@ static void add_line(struct call *call, struct str line) {
     }
     struct buf shown = {0};
     buf_addf(&shown, "%s%s", is_match ? name : "", label);
-    if (after && !add_beside_key(&shown, call, offset, kept)) {
+    if (after && !add_beside_key(&shown, walk, offset, kept)) {
         if (kept.len < line.len)
             scrub_add_part(&shown, &call->workspace->guard, line, kept);
         else
@@ -149,22 +147,19 @@ static void forget_output(struct walk *walk) {
 }
 
 static void on_output(void *ctx, struct str bytes) {
-    struct call *call = ctx;
-    struct walk *walk = call->state;
+    struct walk *walk = ctx;
     buf_add(&walk->partial, bytes);
     size_t whole = walk->partial.len - str_last_line(buf_str(&walk->partial)).len;
     for (struct str rest = {walk->partial.data, whole}, line; !walk->cut && str_next(&rest, '\n', &line);)
-        add_line(call, line);
+        add_line(walk, line);
     buf_splice(&walk->partial, 0, whole, (struct str){0});
 }
 
 /* Names the links that may be where the model was looking, or else the ignored folder that its glob starts
  * with. */
-static void explain_no_match(struct call *call) {
-    const struct walk *walk = call->state;
-    const char *glob = json_get_text(call->args, call->tool == &tool_glob ? "pattern" : "glob");
+static void explain_no_match(struct call *call, const struct walk *walk, const char *glob) {
     struct str plain = str_upto(str_of(glob), strcspn(glob, "*?[{!"));
-    AUTO(strings_release) struct strings names = {0};
+    AUTO_STRINGS(names);
     AUTO_BUF(links);
     if (file_is_folder(call->action.target))
         file_list(walk->folder, &names);
@@ -190,72 +185,40 @@ static void explain_no_match(struct call *call) {
     utf8_repair(&call->result);
 }
 
-static void note_shown(struct call *call) {
-    const struct walk *walk = call->state;
-    vec_each (hit, &walk->hits)
-        if (hit == walk->hits.items || !streq(hit[-1].file, hit->file))
-            strings_take(&call->shown, path_join(walk->folder, hit->file));
+static void on_done(void *walk, struct process_result *result) {
+    fiber_pass(((struct walk *)walk)->call->fiber, result);
 }
 
-static void run(struct call *call);
+static const struct process_result *run(struct walk *walk) {
+    forget_output(walk);
+    walk->process = process_start(&(struct process_options){.argv = walk->argv.items,
+                                                            .cwd = walk->folder,
+                                                            .timeout_ms = TIMEOUT_SECONDS * 1000,
+                                                            .on_output = on_output,
+                                                            .on_done = on_done,
+                                                            .ctx = walk});
+    const struct process_result *result = call_wait(walk->call);
+    if (!result)
+        process_stop(walk->process);
+    return result ? result : fiber_wait();
+}
 
-static void on_done(void *ctx, struct process_result *result) {
-    struct call *call = ctx;
-    struct walk *walk = call->state;
-    walk->process = NULL;
-    if (walk->cut && !walk->last_try) {
-        forget_output(walk);
-        walk->last_try = true;
-        strings_add(&walk->argv, "--sort=path");
-        run(call);
-        return;
-    }
-    vec_sort(&walk->hits, by_path);
-    note_shown(call);
+static void add_hits(struct call *call, struct walk *walk) {
     bool has_context = json_get_int(call->args, "context") > 0;
+    vec_sort(&walk->hits, by_path);
     vec_each (hit, &walk->hits) {
-        bool first = hit == walk->hits.items;
-        bool gap =
-            has_context && !first && (hit[-1].number + 1 != hit->number || !streq(hit[-1].file, hit->file));
+        bool first = hit == walk->hits.items, new_file = first || !streq(hit[-1].file, hit->file);
+        bool gap = has_context && (new_file || hit[-1].number + 1 != hit->number);
         buf_addf(&call->result, "%s%s", first ? "" : gap ? "\n--\n" : "\n", hit->line);
+        if (new_file)
+            strings_take(&call->shown, path_join(walk->folder, hit->file));
     }
-    if (walk->cut) {
-        call->cut = true;
-        buf_adds(&call->result, "\n[There are more. Narrow the pattern or the path.]");
-        call_finish(call);
-    } else if (result->code < 0) {
-        call_fail(call, "%s. Is ripgrep installed?", result->error.message);
-    } else if (result->timed_out) {
-        call_fail(call, "Stopped after %d seconds. Narrow the path.", TIMEOUT_SECONDS);
-    } else if (result->stopped || result->code > 2) {
-        call_fail(call, "Stopped before the end.");
-    } else if (result->code == 2 && result->err.len && !call->result.len) {
-        call_fail(call, "%.*s", STR_ARGS(str_trim(buf_str(&result->err))));
-    } else {
-        /* Nothing tells of files that were left out: that would say whether a secret matches. */
-        if (!call->result.len)
-            explain_no_match(call);
-        call_finish(call);
-    }
-}
-
-static void run(struct call *call) {
-    struct walk *walk = call->state;
-    walk->process = process_start(&(struct process_options){
-        .argv = walk->argv.items,
-        .cwd = walk->folder,
-        .timeout_ms = TIMEOUT_SECONDS * 1000,
-        .on_output = on_output,
-        .on_done = on_done,
-        .ctx = call,
-    });
 }
 
 /* Within a repository, --no-require-git would also apply the .gitignore files above it. */
 static void add_ignore_flags(struct strings *argv, const char *folder, const struct guard *guard) {
     AUTO_FREE char *root = paths_project_root(folder);
-    AUTO_FREE char *git = path_join(root, ".git");
-    if (file_exists(git))
+    if (file_exists(path_format("%s/.git", root).text))
         return;
     strings_add(argv, "--no-require-git");
     if (streq(folder, guard->root) || !path_within(folder, guard->root))
@@ -270,103 +233,87 @@ static void add_name_flags(struct strings *argv, const struct wildcard *glob) {
         if (strpbrk(path_name(*choice), ":[{}?\\") || strstr(path_name(*choice), "**"))
             return;
     vec_each (choice, &glob->choices)
-        strings_take(argv, xformat("--type-add=wanted:%s", path_name(*choice)));
+        strings_addf(argv, "--type-add=wanted:%s", path_name(*choice));
     strings_add(argv, "--type=wanted");
 }
 
-/* With `flags`, each line of output must be a path, or a path, a NUL and what to show after it. */
-static void walk_start(struct call *call, const char *const *flags, const char *glob, size_t max_hits) {
-    const char *target = call->action.target;
-    struct walk *walk = call->state = NEW(struct walk, .max_hits = max_hits);
-    struct error err = {0};
-    if (!target_check_path(call))
-        return;
-    if (!file_exists(target)) {
-        target_fail_missing(call);
-        return;
-    }
-    if (!wildcard_parse(&walk->glob, glob, &err)) {
-        call_fail(call, "%s", err.message);
-        return;
-    }
-    bool whole_folder = file_is_folder(target);
-    walk->folder = whole_folder ? xstrdup(target) : path_parent(target);
-
-    /* A name with a newline in it could pass for another file's. */
-    struct strings *argv = &walk->argv;
-    strings_add(argv, "rg", "--no-config", "--no-messages", "--no-ignore-messages", "--hidden",
-                "--glob=!.git", "--glob=!*\n*");
-    strings_take(argv, xformat("--max-count=%zu", max_hits + 1)); /* it buffers a file's hits */
-    add_ignore_flags(argv, walk->folder, &call->workspace->guard);
-    add_name_flags(argv, &walk->glob);
-    strings_add_all(argv, flags);
-    if (!whole_folder)
-        strings_add(argv, "--text");
-    strings_take(argv, xformat("./%s", whole_folder ? "" : path_name(target)));
-    run(call);
-}
-
-static void walk_cancel(struct call *call) {
-    struct walk *walk = call->state;
-    if (walk && walk->process) {
-        walk->last_try = true;
-        process_stop(walk->process);
-    }
-}
-
-static void walk_release(struct call *call) {
-    struct walk *walk = call->state;
-    if (!walk)
-        return;
+static void walk_release(struct walk *walk) {
     wildcard_release(&walk->glob);
     strings_release(&walk->argv);
     forget_output(walk);
     buf_release(&walk->file);
     free(walk->folder);
     free(walk->path);
-    free(walk);
+}
+
+/* With the flags in `argv`, each line of output must be a path, or a path, a NUL and what to show after it.
+ */
+static bool prepare(struct walk *walk, const char *glob) {
+    struct call *call = walk->call;
+    const char *target = call->action.target;
+    struct error err = {0};
+    if (!target_check_path(call) || (!file_exists(target) && !target_fail_missing(call)))
+        return false;
+    if (!wildcard_parse(&walk->glob, glob, &err))
+        return call_fail(call, "%s", err.message);
+    bool whole_folder = file_is_folder(target);
+    walk->folder = whole_folder ? xstrdup(target) : path_parent(target);
+
+    /* A name with a newline in it could pass for another file's. */
+    struct strings *argv = &walk->argv;
+    strings_add(argv, "--no-config", "--no-messages", "--no-ignore-messages", "--hidden", "--glob=!.git",
+                "--glob=!*\n*", whole_folder ? NULL : "--text");
+    strings_addf(argv, "--max-count=%zu", walk->max_hits + 1); /* it buffers a file's hits */
+    add_ignore_flags(argv, walk->folder, &call->workspace->guard);
+    add_name_flags(argv, &walk->glob);
+    strings_addf(argv, "./%s", whole_folder ? "" : path_name(target));
+    return true;
+}
+
+static void walk_through(struct walk *walk, const char *glob) {
+    struct call *call = walk->call;
+    if (!prepare(walk, glob))
+        return;
+    const struct process_result *result = run(walk);
+    if (walk->cut && !call->workspace->stopping) {
+        strings_add(&walk->argv, "--sort=path");
+        result = run(walk);
+    }
+    add_hits(call, walk);
+    call->cut = walk->cut;
+    if (walk->cut)
+        buf_adds(&call->result, "\n[There are more. Narrow the pattern or the path.]");
+    else if (result->code < 0)
+        call_fail(call, "%s. Is ripgrep installed?", result->error.message);
+    else if (result->timed_out)
+        call_fail(call, "Stopped after %d seconds. Narrow the path.", TIMEOUT_SECONDS);
+    else if (result->stopped || result->code > 2)
+        call_fail(call, "Stopped before the end.");
+    else if (result->code == 2 && result->err.len && !call->result.len)
+        call_fail(call, "%.*s", STR_ARGS(str_trim(buf_str(&result->err))));
+    else if (!call->result.len) /* nothing tells of files that were left out: that would say whether a secret
+                                   matches */
+        explain_no_match(call, walk, glob);
 }
 
 static void search_start(struct call *call) {
-    AUTO_FREE char *context =
-        xformat("--context=%d", (int)LESSER(GREATER(json_get_int(call->args, "context"), 0), MAX_CONTEXT));
-    AUTO_FREE char *columns = xformat("--max-columns=%d", MAX_LINE_BYTES + SCRUB_REACH_BYTES);
-    const char *flags[] = {
-        context,
-        "--null",
-        "--with-filename",
-        "--line-number",
-        "--byte-offset",
-        "--crlf",
-        columns,
-        "--max-columns-preview",
-        json_get_bool(call->args, "literal") ? "--fixed-strings" : "--no-fixed-strings",
-        "--regexp",
-        json_get_string(call->args, "pattern"),
-        NULL,
-    };
-    walk_start(call, flags, json_get_string(call->args, "glob"), MAX_MATCHES);
+    AUTO(walk_release) struct walk walk = {call, .max_hits = MAX_MATCHES};
+    strings_add(&walk.argv, "rg", "--null", "--with-filename", "--line-number", "--byte-offset", "--crlf",
+                "--max-columns-preview", "--regexp", json_get_string(call->args, "pattern"),
+                json_get_bool(call->args, "literal") ? "--fixed-strings" : NULL);
+    strings_addf(&walk.argv, "--context=%d",
+                 (int)LESSER(GREATER(json_get_int(call->args, "context"), 0), MAX_CONTEXT));
+    strings_addf(&walk.argv, "--max-columns=%d", MAX_LINE_BYTES + SCRUB_REACH_BYTES);
+    walk_through(&walk, json_get_text(call->args, "glob"));
+}
+
+static void glob_start(struct call *call) {
+    AUTO(walk_release) struct walk walk = {call, .max_hits = MAX_PATHS};
+    strings_add(&walk.argv, "rg", "--files");
+    walk_through(&walk, json_get_text(call->args, "pattern"));
 }
 
 const struct tool tool_search = {
-    .name = "search",
-    .concurrent = true,
-    .describe = walk_describe,
-    .start = search_start,
-    .cancel = walk_cancel,
-    .release = walk_release,
-};
-
-static void glob_start(struct call *call) {
-    const char *flags[] = {"--files", NULL};
-    walk_start(call, flags, json_get_string(call->args, "pattern"), MAX_PATHS);
-}
-
+    .name = "search", .concurrent = true, .describe = walk_describe, .start = search_start};
 const struct tool tool_glob = {
-    .name = "glob",
-    .concurrent = true,
-    .describe = walk_describe,
-    .start = glob_start,
-    .cancel = walk_cancel,
-    .release = walk_release,
-};
+    .name = "glob", .concurrent = true, .describe = walk_describe, .start = glob_start};

@@ -50,6 +50,14 @@ void buf_addv(struct buf *b, const char *format, va_list args) {
     va_end(again);
 }
 
+void buf_add_line(struct buf *b, const char *format, ...) {
+    buf_adds(b, b->len ? "\n" : "");
+    va_list args;
+    va_start(args, format);
+    buf_addv(b, format, args);
+    va_end(args);
+}
+
 void buf_add_replacing(struct buf *b, struct str s, const char *old, struct str new) {
     for (const char *at; (at = str_find(s, str_of(old)));) {
         buf_add(b, str_between(s.data, at));

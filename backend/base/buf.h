@@ -24,6 +24,8 @@ void buf_adds(struct buf *b, const char *text);
 void buf_addc(struct buf *b, char c);
 void buf_addf(struct buf *b, const char *format, ...) PRINTF(2);
 void buf_addv(struct buf *b, const char *format, va_list args);
+/* As buf_addf(), after a newline unless the buffer is empty. */
+void buf_add_line(struct buf *b, const char *format, ...) PRINTF(2);
 /* Adds `s` with every `old` turned into `new`. */
 void buf_add_replacing(struct buf *b, struct str s, const char *old, struct str new);
 /* Turns every `old` in the buffer into `new`. */

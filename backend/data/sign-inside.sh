@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Git's signing program in the sandbox. It passes the text to the backend; see shell/signer.h.
+# Git's signing program in the sandbox. It passes the text to the backend; see shell/signing.c.
 [[ " $* " == *" -bsau "* ]] || exec gpg "$@"
 exec 3<>"/dev/tcp/127.0.0.1/${NVIM_AGENT_SIGNER% *}" || exit
 { printf %s "${NVIM_AGENT_SIGNER#* }" && cat && printf '\0'; } >&3

@@ -1,7 +1,8 @@
-/* The interface to a system's means of confining a process, and words for when that gets in the way. */
+/* The interface to a system's means of confining a process. */
 #pragma once
 
 #include "sandbox/executor.h"
+#include "sandbox/hazards.h"
 #include "sandbox/mounts.h"
 #include "sandbox/stand_ins.h"
 
@@ -49,18 +50,3 @@ extern const struct confinement *const confinement;
 /* Runs in a new executor, before any command. `words` are a file and a port (or 0) of the host, and then
  * those for `enter`. Fails unless writing that file, reading it and connecting to that port all fail. */
 bool confinement_probe(const struct confinement *means, char **words, struct error *err);
-
-/* What the user can do about this cause of a sandbox not starting. */
-const char *confinement_remedy(const char *cause);
-
-struct finished_command {
-    const char *command;
-    struct str output;
-    enum access access;
-    bool failed;
-};
-
-/* A note for the model that names the `access` to ask for, or NULL if the sandbox seems to have played no
- * part. The caller frees it. */
-char *confinement_obstacle(const struct guard *guard, const struct mounts *mounts,
-                           const struct finished_command *finished);

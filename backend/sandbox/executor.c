@@ -4,7 +4,6 @@
 #include "base/json.h"
 #include "io/process.h"
 #include "io/stream.h"
-#include "io/timer.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -13,15 +12,6 @@ enum {
     START_LIMIT_MS = 30000,
     END_LIMIT_MS = 3000,
     MAX_DRAINED_READS = 16 /* a pipe holds at most a megabyte */
-};
-
-struct executor {
-    struct executor_options options;
-    struct process *process; /* NULL once it has ended */
-    struct timer *deadline;  /* to start, or to end */
-    int control;
-    size_t runs;
-    bool own_loopback, ready, closed;
 };
 
 struct run {
@@ -40,7 +30,6 @@ static void free_if_over(struct executor *e) {
 
 static void on_executor_late(void *ctx) {
     struct executor *e = ctx;
-    e->deadline = NULL;
     process_stop(e->process);
 }
 
@@ -76,14 +65,14 @@ struct executor *executor_start(const struct executor_options *options) {
     uv_socketpair(SOCK_STREAM, 0, ends, 0, 0);
     AUTO_CLOSE int theirs = ends[1];
     AUTO_CLOSE int binary = -1;
-    AUTO(strings_release) struct strings argv = {0};
+    AUTO_STRINGS(argv);
     strings_add_list(&argv, &options->launch->before);
     strings_take(&argv, kernel_own_binary(&binary));
     strings_add(&argv, "executor", options->shell);
     strings_add_list(&argv, &options->launch->after);
 
-    struct executor *e = NEW(struct executor, .options = *options, .control = ends[0],
-                             .own_loopback = options->launch->own_loopback);
+    struct executor *e = NEW(struct executor, .options = *options, .control = ends[0]);
+    e->loopback = options->launch->own_loopback ? e : NULL;
     e->process = process_start(&(struct process_options){.argv = argv.items,
                                                          .env = options->launch->env.items,
                                                          .cwd = "/",
@@ -92,25 +81,20 @@ struct executor *executor_start(const struct executor_options *options) {
                                                          .on_output = on_greeting,
                                                          .on_done = on_executor_done,
                                                          .ctx = e});
-    e->deadline = timer_start(START_LIMIT_MS, on_executor_late, e);
+    timer_set(&e->deadline, START_LIMIT_MS, on_executor_late, e);
     return e;
 }
 
 void executor_dismiss(struct executor *e) {
+    if (e->process && e->control >= 0)
+        timer_set(&e->deadline, END_LIMIT_MS, on_executor_late, e);
     file_close(&e->control);
-    timer_stop(&e->deadline);
-    if (e->process)
-        e->deadline = timer_start(END_LIMIT_MS, on_executor_late, e);
 }
 
 void executor_close(struct executor *e) {
     e->closed = true;
     executor_dismiss(e);
     free_if_over(e);
-}
-
-bool executor_is_ending(const struct executor *e) {
-    return e->control < 0;
 }
 
 /* The executor does nothing that takes long, so this is much like a system call. */
@@ -128,17 +112,9 @@ int executor_fetch(const struct executor *e, enum handover what) {
     return fds[0];
 }
 
-struct executor *executor_loopback(struct executor *e) {
-    return e->own_loopback ? e : NULL;
-}
-
 int loopback_socket(const struct executor *loopback, bool ipv6) {
     enum handover what = ipv6 ? HANDOVER_IPV6 : HANDOVER_IPV4;
     return loopback ? executor_fetch(loopback, what) : handover_open(what);
-}
-
-bool executor_is_busy(const struct executor *e) {
-    return e->runs > 0;
 }
 
 static void on_run_closed(uv_handle_t *handle) {
@@ -223,7 +199,6 @@ struct run *run_start(struct executor *e, const struct run_options *options, str
 /* Its keeper cannot end it, so the whole executor has to go. */
 static void on_run_late(void *ctx) {
     struct run *run = ctx;
-    run->deadline = NULL;
     if (run->executor->process)
         process_stop(run->executor->process);
     if (!uv_is_closing((uv_handle_t *)&run->channel))
@@ -239,5 +214,5 @@ void run_stop(struct run *run) {
     if (run->shutdown.handle || uv_is_closing((uv_handle_t *)&run->channel))
         return;
     uv_shutdown(&run->shutdown, (uv_stream_t *)&run->channel, NULL);
-    run->deadline = timer_start(END_LIMIT_MS, on_run_late, run);
+    timer_set(&run->deadline, END_LIMIT_MS, on_run_late, run);
 }

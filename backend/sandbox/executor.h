@@ -2,6 +2,7 @@
  * A command's processes all end with it, and everything ends with us, even if we are killed. */
 #pragma once
 
+#include "io/timer.h"
 #include "sandbox/supervisor.h"
 
 /* The words that go around ours, to confine it, and its environment. */
@@ -21,20 +22,28 @@ struct executor_options {
     void *ctx;
 };
 
+struct executor {
+    bool ready;
+    size_t runs;
+    int control; /* -1 once it is ending */
+    struct executor
+        *loopback; /* A loopback is named by the executor that has it to itself; the host's by NULL. */
+
+    struct executor_options options;
+    struct process *process; /* NULL once it has ended */
+    struct timer *deadline;  /* to start, or to end */
+    bool closed;
+};
+
 /* No callback runs before this returns, or after executor_close(). */
 struct executor *executor_start(const struct executor_options *options);
 /* Ends it and its runs, which still report their end. The handle is invalid from then on. */
 void executor_close(struct executor *executor);
-/* The same, but on_lost follows, and it must still be closed. */
+/* The same, but on_lost follows, and it must still be closed. Safe to repeat. */
 void executor_dismiss(struct executor *executor);
-bool executor_is_busy(const struct executor *executor);
-bool executor_is_ending(const struct executor *executor);
 /* A descriptor from a ready executor, or -1. */
 int executor_fetch(const struct executor *executor, enum handover what);
-
-/* A loopback is named by the executor that has it to itself, and the host's by NULL. */
-struct executor *executor_loopback(struct executor *executor);
-/* A new TCP socket there, or -1. */
+/* A new TCP socket on a loopback, or -1. */
 int loopback_socket(const struct executor *loopback, bool ipv6);
 
 /* A run is one command, from its start until the last of its processes is dead. */

@@ -1,13 +1,12 @@
 #include "sandbox/kernel.h"
 
 #include "base/file.h"
+#include "base/path.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <uv.h>
@@ -47,17 +46,16 @@ void kernel_take_charge(void) {
 }
 
 static void read_proc(const char *pid, const char *name, struct buf *text) {
-    AUTO_FREE char *path = xformat("/proc/%s/%s", pid, name);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(path_format("/proc/%s/%s", pid, name).text, O_RDONLY | O_CLOEXEC);
     if (fd >= 0)
-        file_read_fd(fd, path, 1 << 20, text, NULL);
+        file_read_fd(fd, name, 1 << 20, text, NULL);
 }
 
 /* The last number on a line of such a file, or 0. */
 static int64_t proc_number(const char *pid, const char *name, const char *label) {
     AUTO_BUF(text);
     read_proc(pid, name, &text);
-    for (struct str rest = buf_str(&text), line; str_next(&rest, '\n', &line);) {
+    str_each (line, buf_str(&text), '\n') {
         const char *tab = memrchr(line.data, '\t', line.len);
         if (str_skip(&line, label))
             return strtoll(tab ? tab : line.data, NULL, 10);
@@ -76,26 +74,33 @@ static bool is_among(pid_t pid, const pid_t *pids, size_t count) {
     return false;
 }
 
+static bool descends_from(const char *pid, pid_t ancestor, bool directly) {
+    pid_t parent = status_number(pid, "PPid:");
+    AUTO_FREE char *name = xformat("%d", parent);
+    return parent == ancestor || (!directly && parent > 0 && descends_from(name, ancestor, false));
+}
+
+static void list_descendants(struct strings *pids, bool only_children) {
+    pid_t self = status_number("self", "Pid:");
+    file_each (entry, "/proc")
+        if (isdigit((unsigned char)*entry.name) && descends_from(entry.name, self, only_children))
+            strings_add(pids, entry.name);
+}
+
 /* In a container /proc may be that of an outer namespace; NSpid then ends in the number that we know. */
 bool kernel_kill_children(const pid_t *spared, size_t spared_count) {
-    DIR *proc = opendir("/proc");
-    if (!proc)
-        return false;
-    pid_t self = status_number("self", "Pid:");
-    VEC(pid_t) killed = {0};
-    for (const struct dirent *entry; (entry = readdir(proc));) {
-        if (entry->d_name[0] < '1' || entry->d_name[0] > '9' || status_number(entry->d_name, "PPid:") != self)
-            continue;
-        pid_t child = status_number(entry->d_name, "NSpid:");
+    AUTO_STRINGS(children);
+    list_descendants(&children, true);
+    AUTO_FREE pid_t *killed = xmalloc((children.len + 1) * sizeof *killed);
+    size_t count = 0;
+    vec_each (name, &children) {
+        pid_t child = status_number(*name, "NSpid:");
         if (child > 0 && !is_among(child, spared, spared_count) && kill(child, SIGKILL) == 0)
-            vec_push(&killed, child);
+            killed[count++] = child;
     }
-    closedir(proc);
-    vec_each (child, &killed)
-        waitpid(*child, NULL, 0);
-    bool any = killed.len > 0;
-    vec_release(&killed);
-    return any;
+    for (size_t i = 0; i < count; i++)
+        waitpid(killed[i], NULL, 0);
+    return count > 0;
 }
 
 typedef VEC(struct inet_diag_msg) listeners;
@@ -121,21 +126,6 @@ static void list_listeners(listeners *found, uint8_t family) {
     }
 }
 
-static bool descends_from(const char *pid, pid_t ancestor) {
-    pid_t parent = status_number(pid, "PPid:");
-    AUTO_FREE char *name = xformat("%d", parent);
-    return parent == ancestor || (parent > 0 && descends_from(name, ancestor));
-}
-
-static void list_descendants(struct strings *pids) {
-    AUTO(strings_release) struct strings all = {0};
-    pid_t self = status_number("self", "Pid:");
-    file_list("/proc", &all);
-    vec_each (pid, &all)
-        if (**pid > '0' && **pid <= '9' && descends_from(*pid, self))
-            strings_add(pids, *pid);
-}
-
 /* Its own time and that of the children it has reaped are fields 14 to 17; the name is field 2. */
 static int64_t cpu_ms_of(const char *pid) {
     AUTO_BUF(text);
@@ -150,7 +140,7 @@ static int64_t cpu_ms_of(const char *pid) {
 struct consumption kernel_measure(int64_t max_bytes) {
     AUTO(strings_release) struct strings pids = {0};
     struct consumption used = {.cpu_ms = cpu_ms_of_reaped()};
-    list_descendants(&pids);
+    list_descendants(&pids, false);
     vec_each (pid, &pids) {
         used.cpu_ms += cpu_ms_of(*pid);
         used.bytes += proc_number(*pid, "status", "RssAnon:") * 1024;
@@ -165,7 +155,7 @@ struct consumption kernel_measure(int64_t max_bytes) {
 
 static void list_sockets_of_descendants(struct strings *sockets) {
     AUTO(strings_release) struct strings pids = {0};
-    list_descendants(&pids);
+    list_descendants(&pids, false);
     vec_each (pid, &pids) {
         AUTO_FREE char *folder = xformat("/proc/%s/fd", *pid);
         file_each (fd, folder) {
@@ -198,25 +188,6 @@ void kernel_find_listening(struct listening *listening) {
             listening->ports[listening->len++] = port; /* ::ffff:127.0.0.1, which Java takes, is IPv4 */
     }
     vec_release(&all);
-}
-
-struct file_identity kernel_identify(const char *path) {
-#ifndef STATX_BTIME /* musl before 1.2.5 */
-    struct stat info = {0};
-    stat(path, &info);
-    struct timespec born = S_ISREG(info.st_mode) ? info.st_ctim : (struct timespec){0};
-    return (struct file_identity){info.st_ino, (uint64_t)NANOSECONDS(born)};
-#else
-    struct statx info;
-    if (statx(AT_FDCWD, path, 0, STATX_INO | STATX_TYPE | STATX_BTIME | STATX_CTIME, &info) < 0)
-        return (struct file_identity){0};
-    struct statx_timestamp born = {0};
-    if (info.stx_mask & STATX_BTIME)
-        born = info.stx_btime;
-    else if (S_ISREG(info.stx_mode))
-        born = info.stx_ctime;
-    return (struct file_identity){info.stx_ino, (uint64_t)NANOSECONDS(born)};
-#endif
 }
 
 #else
@@ -287,10 +258,6 @@ void kernel_find_listening(struct listening *listening) {
     *listening = (struct listening){0};
     for (int i = list_descendants(pids); i-- > 0;)
         add_listening(listening, pids[i]);
-}
-
-struct file_identity kernel_identify(const char *path) {
-    return (struct file_identity){0};
 }
 
 #endif

@@ -39,9 +39,3 @@ struct consumption {
 /* What our descendants use together; the processor time includes those that have ended. Memory that they
  * share takes long to tell, so it counts for each unless the sum would be over `max_bytes`. */
 struct consumption kernel_measure(int64_t max_bytes);
-
-/* Tells a file from a later one of the same name, even if that reuses its inode number. */
-struct file_identity {
-    uint64_t inode, born_ns;
-};
-struct file_identity kernel_identify(const char *path);

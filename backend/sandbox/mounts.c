@@ -6,10 +6,10 @@
 #include "config/gitconfig.h"
 #include "config/paths.h"
 #include "guard/rules.h"
-#include "sandbox/kernel.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
+#include <uv.h>
 
 enum {
     MAX_MOUNTS = 1500 /* the time that bwrap takes grows with their square */
@@ -23,9 +23,22 @@ static void add_resolved(struct mounts *mounts, enum mount_kind kind, const char
     vec_push(mounts, (struct mount){kind, path_resolve(NULL, path)});
 }
 
-static void add_all(struct mounts *mounts, enum mount_kind kind, const struct strings *paths) {
+void mounts_add_all(struct mounts *mounts, enum mount_kind kind, const struct strings *paths) {
     vec_each (path, paths)
         mounts_add(mounts, kind, *path);
+}
+
+void mounts_list_places(struct strings *paths, const char *list) {
+    json_each (entry, json_get(data_json("sandbox.json"), list)) {
+        AUTO_FREE char *path = places_expand(entry->valuestring);
+        if (path)
+            strings_take(paths, path_resolve(NULL, path));
+    }
+}
+
+static bool is_resolved(const char *path) {
+    AUTO_FREE char *target = path_resolve(NULL, path);
+    return streq(path, target);
 }
 
 /* First, all that might be needed. */
@@ -39,30 +52,36 @@ void mounts_add_git_includes(struct mounts *wanted, const struct places *places)
 }
 
 static void want_system(struct mounts *wanted, const struct places *places) {
-    add_all(wanted, MOUNT_HIDDEN, &places->hidden);
+    mounts_add_all(wanted, MOUNT_HIDDEN, &places->hidden);
     add_resolved(wanted, MOUNT_HIDDEN, "/run");
     add_resolved(wanted, MOUNT_SCRATCH, "/tmp");
     add_resolved(wanted, MOUNT_SCRATCH, "/var/tmp");
     add_resolved(wanted, MOUNT_READABLE, "/etc/resolv.conf");
-    add_all(wanted, MOUNT_READABLE, &places->readable);
+    mounts_add_all(wanted, MOUNT_READABLE, &places->readable);
     mounts_add_git_includes(wanted, places);
 }
 
 /* A build cache that cannot be written is worse than an empty one. */
-static void want_caches(struct mounts *wanted, const struct places *places, bool can_layer) {
-    json_each (entry, json_get(data_json("sandbox.json"), "caches")) {
-        AUTO_FREE char *path = places_expand(entry->valuestring);
-        if (path)
-            add_resolved(wanted, MOUNT_CACHE, path);
-    }
-    json_each (entry, can_layer ? json_get(data_json("sandbox.json"), "warm_caches") : NULL) {
-        AUTO_FREE char *spelled = places_expand(entry->valuestring);
-        AUTO_FREE char *path = spelled && file_is_folder(spelled) ? path_resolve(NULL, spelled) : NULL;
-        if (path && !places_find(&places->secret, path) && !places_covers_closed(places, path)) {
-            mounts_add(wanted, MOUNT_READABLE, path);
-            mounts_add(wanted, MOUNT_CACHE, path);
+static void want_caches(struct mounts *wanted, const struct places *places, const struct mount_needs *needs) {
+    AUTO(strings_release) struct strings caches = {0}, warm = {0}, downloads = {0};
+    mounts_list_places(&caches, "caches");
+    mounts_add_all(wanted, MOUNT_CACHE, &caches);
+    if (needs->can_layer)
+        mounts_list_places(&warm, "warm_caches");
+    vec_each (path, &warm) {
+        if (file_is_folder(*path) && !places_find(&places->secret, *path) &&
+            !places_covers_closed(places, *path)) {
+            mounts_add(wanted, MOUNT_READABLE, *path);
+            mounts_add(wanted, MOUNT_CACHE, *path);
         }
     }
+    if (needs->own_downloads)
+        mounts_list_places(&downloads, "downloads");
+    vec_each (mount, wanted)
+        if (mount->kind == MOUNT_READABLE && strings_has(&downloads, mount->path))
+            mount->kind = MOUNT_HIDDEN;
+    mounts_add_all(wanted, MOUNT_HIDDEN, &downloads);
+    mounts_add_all(wanted, MOUNT_CACHE, &downloads);
 }
 
 /* Under both names, as they are often links into a folder of dotfiles. What the user has closed stays so. */
@@ -106,7 +125,7 @@ static void want_secret(struct mounts *wanted, const struct strings *trees, cons
     struct stat info;
     if (lstat(path, &info) < 0 || S_ISLNK(info.st_mode))
         return;
-    AUTO(strings_release) struct strings names = {0};
+    AUTO_STRINGS(names);
     bool in_project = places_find(trees, path) != NULL;
     if (in_project && S_ISDIR(info.st_mode) && !is_our_folder(path) && wanted->len < MAX_MOUNTS / 4)
         file_list(path, &names);
@@ -157,10 +176,10 @@ static void want_project(struct mounts *wanted, const struct places *places,
     AUTO(strings_release) struct strings writable = {0};
     strings_add_list(&writable, &places->writable);
     strings_add_list(&writable, &needs->found->trees);
-    add_all(wanted, needs->guard->mode == MODE_READ_ONLY ? MOUNT_READABLE : MOUNT_WRITABLE, &writable);
+    mounts_add_all(wanted, needs->guard->mode == MODE_READ_ONLY ? MOUNT_READABLE : MOUNT_WRITABLE, &writable);
     if (needs->found->own_git)
         mounts_add(wanted, MOUNT_PINNED, needs->found->own_git);
-    vec_each (path, &needs->hazards->targets) {
+    vec_each (path, needs->hazards) {
         mounts_add(wanted, MOUNT_PROTECTED, *path);
         want_pinned(wanted, &writable, *path);
     }
@@ -177,13 +196,12 @@ static void want_project(struct mounts *wanted, const struct places *places,
             want_pinned(wanted, &writable, *path);
     }
     vec_each (path, &needs->found->denied) {
-        AUTO_FREE char *target = path_resolve(NULL, *path);
-        if (!streq(target, *path) || places_is_packaged(needs->guard->root, *path))
+        if (!is_resolved(*path) || places_is_packaged(needs->guard->root, *path))
             continue;
-        if (rules_find_path(needs->guard->root, places->denied_globs, target, false))
-            want_secret(wanted, &needs->found->trees, target);
-        else if (rules_find_path(needs->guard->root, places->denied_globs, target, true))
-            mounts_add(wanted, MOUNT_PROTECTED, target);
+        if (rules_find_path(needs->guard->root, places->denied_globs, *path, false))
+            want_secret(wanted, &needs->found->trees, *path);
+        else if (rules_find_path(needs->guard->root, places->denied_globs, *path, true))
+            mounts_add(wanted, MOUNT_PROTECTED, *path);
     }
     want_withheld(wanted, &writable, needs);
     vec_each (path, &needs->found->secrets) {
@@ -202,11 +220,6 @@ const struct mount *mounts_find(const struct mounts *mounts, const char *path) {
         if (path_within(path, mounts->items[i].path))
             return &mounts->items[i];
     return &host;
-}
-
-static bool is_resolved(const char *path) {
-    AUTO_FREE char *target = path_resolve(NULL, path);
-    return streq(path, target);
 }
 
 /* Sets the final kind of `mount`, given what is `around` it. Returns whether it is needed. */
@@ -274,33 +287,6 @@ bool mounts_settle(struct mounts *mounts, struct mounts *wanted, bool can_layer,
     return true;
 }
 
-static void list_downloads(struct strings *folders) {
-    json_each (entry, json_get(data_json("sandbox.json"), "downloads")) {
-        AUTO_FREE char *path = places_expand(entry->valuestring);
-        if (path)
-            strings_take(folders, path_resolve(NULL, path));
-    }
-}
-
-bool mounts_names_downloads(const char *text) {
-    AUTO(strings_release) struct strings folders = {0};
-    list_downloads(&folders);
-    vec_each (folder, &folders)
-        if (strstr(text, *folder))
-            return true;
-    return false;
-}
-
-static void want_own_downloads(struct mounts *wanted) {
-    AUTO(strings_release) struct strings folders = {0};
-    list_downloads(&folders);
-    vec_each (mount, wanted)
-        if (mount->kind == MOUNT_READABLE && strings_has(&folders, mount->path))
-            mount->kind = MOUNT_HIDDEN;
-    add_all(wanted, MOUNT_HIDDEN, &folders);
-    add_all(wanted, MOUNT_CACHE, &folders);
-}
-
 bool mounts_plan(struct mounts *mounts, const struct mount_needs *needs, struct error *err) {
     const struct places *places = needs->guard->places;
     AUTO(mounts_release) struct mounts wanted = {0};
@@ -309,9 +295,7 @@ bool mounts_plan(struct mounts *mounts, const struct mount_needs *needs, struct 
         mounts_add(&wanted, MOUNT_READABLE, needs->guard->readable);
     if (needs->guard->lender) /* the mount point that the copy covers */
         mounts_add(&wanted, MOUNT_READABLE, needs->guard->lender->root);
-    want_caches(&wanted, places, needs->can_layer);
-    if (needs->own_downloads)
-        want_own_downloads(&wanted);
+    want_caches(&wanted, places, needs);
     want_tool_settings(&wanted, places);
     want_project(&wanted, places, needs);
     return mounts_settle(mounts, &wanted, needs->can_layer, err);
@@ -328,18 +312,22 @@ void mounts_add_granting(struct mounts *out, const struct mounts *mounts, const 
             mounts_add(out, MOUNT_READABLE, *path);
 }
 
-void mounts_fingerprint(const struct mounts *mounts, const char *root, struct buf *out) {
-    vec_each (mount, mounts) {
-        if (mount->kind == MOUNT_STAND_IN && places_is_packaged(root, mount->path))
-            continue;
-        struct file_identity id =
-            mount->kind == MOUNT_CACHE ? (struct file_identity){0} : kernel_identify(mount->path);
-        struct stat info;
-        if (mount->kind == MOUNT_CLEANED && stat(mount->path, &info) == 0)
-            buf_addf(out, "%lld %lld ", (long long)info.st_mtime, (long long)info.st_size);
-        buf_addf(out, "%d %" PRIu64 " %" PRIu64 " %s%c", mount->kind, id.inode, id.born_ns, mount->path,
-                 '\0');
-    }
+/* A new file may reuse an inode number, so its time of birth counts too, or else that of its last change. */
+void mount_fingerprint(const struct mount *mount, const char *root, struct buf *out) {
+    if (mount->kind == MOUNT_STAND_IN && places_is_packaged(root, mount->path))
+        return;
+    uv_fs_t request = {0};
+#ifdef __linux__
+    if (mount->kind != MOUNT_CACHE)
+#else /* Seatbelt goes by names, but for whether settings hold credentials */
+    if (mount->kind == MOUNT_CLEANED)
+#endif
+        uv_fs_stat(NULL, &request, mount->path, NULL);
+    const uv_stat_t *info = &request.statbuf;
+    bool by_change = mount->kind == MOUNT_CLEANED || (!info->st_birthtim.tv_sec && S_ISREG(info->st_mode));
+    uv_timespec_t time = by_change ? info->st_ctim : info->st_birthtim;
+    buf_addf(out, "%d %" PRIu64 " %" PRId64 " %s%c", mount->kind, info->st_ino, NANOSECONDS(time),
+             mount->path, '\0');
 }
 
 void mounts_release(struct mounts *mounts) {

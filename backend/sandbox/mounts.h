@@ -2,7 +2,6 @@
 #pragma once
 
 #include "project/project.h"
-#include "sandbox/hazards.h"
 
 /* Of two on one path, the later kind wins. */
 enum mount_kind {
@@ -33,27 +32,27 @@ struct mounts {
 struct mount_needs {
     const struct guard *guard;
     const struct findings *found;
-    const struct hazards *hazards;
+    const struct strings *hazards; /* resolved; see hazards.h */
     bool can_layer;
     bool own_downloads; /* package managers get empty caches of the project's own, in place of the user's */
-    const struct strings
-        *asked; /* the paths that `ask` rules hide, but that the user let this command read */
+    const struct strings *asked; /* what `ask` rules hide, but the user let this command read */
 };
 
-/* Whether `text` names one of those caches. */
-bool mounts_names_downloads(const char *text);
+/* Adds the paths of a list in data/sandbox.json, resolved. */
+void mounts_list_places(struct strings *paths, const char *list);
 
 bool mounts_plan(struct mounts *mounts, const struct mount_needs *needs, struct error *err);
 /* The parts of that, for other plans: list what is wanted in any order, then add to `mounts` those that
  * change what would be seen without them. */
 void mounts_add(struct mounts *mounts, enum mount_kind kind, const char *path);
+void mounts_add_all(struct mounts *mounts, enum mount_kind kind, const struct strings *paths);
 void mounts_add_git_includes(struct mounts *wanted, const struct places *places);
 bool mounts_settle(struct mounts *mounts, struct mounts *wanted, bool can_layer, struct error *err);
 
-/* Adds text that differs whenever a sandbox made earlier no longer has these mounts. A mount vanishes when
+/* Adds text that differs whenever a sandbox made earlier no longer has this mount. A mount vanishes when
  * the host replaces its file, as git does with its config. What installing a package brings does not count,
  * or that would end the background jobs; a secret that is moved there is missed where it was. */
-void mounts_fingerprint(const struct mounts *mounts, const char *root, struct buf *out);
+void mount_fingerprint(const struct mount *mount, const char *root, struct buf *out);
 /* Adds `mounts` as they are for commands that may read the files in `granted`. */
 void mounts_add_granting(struct mounts *out, const struct mounts *mounts, const struct strings *granted);
 /* The innermost mount that holds `path`. */

@@ -6,7 +6,6 @@
 #include "session/branches.h"
 #include "session/task.h"
 #include "session/usage.h"
-#include "shell/outlet.h"
 #include "shell/shell.h"
 #include "tools/builtin.h"
 
@@ -108,7 +107,7 @@ static void update_mode(struct session *session) {
         session->only_reading ? MODE_READ_ONLY : workspace_mode_in(session->frontmatter, MODE_FULL);
     session->workspace.guard.mode = LESSER(chosen, limit);
     dispatch_reconsider(&session->workspace);
-    outlets_reconsider();
+    shell_reconsider_connections();
     vec_each (child, &session->children)
         update_mode(*child);
 }

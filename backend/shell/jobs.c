@@ -1,4 +1,4 @@
-#include "shell/jobs.h"
+#include "shell/command.h"
 
 enum {
     MAX_RUNNING = 16,
@@ -74,7 +74,7 @@ static void forget_oldest_ended(struct jobs *jobs) {
 }
 
 struct job *jobs_start(struct workspace *workspace, struct shell_request request, struct error *err) {
-    struct jobs *jobs = shell_jobs(workspace);
+    struct jobs *jobs = &shell_of(workspace)->jobs;
     AUTO_BUF(ids);
     if (list_running(jobs, &ids) >= MAX_RUNNING) {
         error_set(err, ERROR_FAILED, "%d background commands are running; stop one of %s", MAX_RUNNING,
@@ -96,7 +96,7 @@ struct job *jobs_start(struct workspace *workspace, struct shell_request request
 }
 
 struct job *jobs_find(struct workspace *workspace, const char *id, struct error *err) {
-    const struct jobs *jobs = shell_jobs(workspace);
+    const struct jobs *jobs = &shell_of(workspace)->jobs;
     vec_each (job, jobs)
         if (streq((*job)->id, id))
             return *job;

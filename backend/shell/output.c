@@ -1,11 +1,12 @@
 #include "shell/output.h"
 
+#include "base/data.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/utf8.h"
 #include "call/tool.h"
 #include "guard/scrub.h"
-#include "shell/squeeze.h"
+#include "guard/secrets.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -15,7 +16,12 @@ enum {
     TAIL_LINES = 800,
     WINDOW_BYTES = 128 << 10, /* of raw output at each end, as cleaning can shrink it a lot */
     WHOLE_BYTES = 1 << 20,    /* up to here all of it is looked through */
-    SQUEEZED_FROM_BYTES = 2 << 10,
+    ROUTINE_FROM_BYTES = 2 << 10,
+    LEAST_ROUTINE = 20,
+    LEAST_REPEATS = 8,
+    KEPT_AT_END = 3,
+    LINES_AFTER_FAILURE = 4,
+    MAX_LINE_BYTES = 1000,
     MAX_SAVED_BYTES = 64 << 20,
     ESC = 0x1b,
     DEL = 0x7f
@@ -59,77 +65,146 @@ void output_clean(struct buf *text, struct str bytes) {
     utf8_add_repaired(text, buf_str(&shown));
 }
 
-static void flush(struct output *o, size_t len) {
-    AUTO_BUF(text);
-    struct str due = str_upto(str_from(buf_str(&o->recent), o->recent.len - o->unsaved_bytes), len);
-    scrub_add_part(&text, o->guard, buf_str(&o->recent), due);
-    o->unsaved_bytes -= len;
-    buf_splice(&o->recent, 0, o->recent.len - LESSER(o->recent.len, o->unsaved_bytes + SCRUB_REACH_BYTES),
-               (struct str){0});
-    if (file_write_fd(o->fd, buf_str(&text)))
-        o->saved_bytes += len;
-    else
-        file_close(&o->fd);
+/* Which lines matter. The marks of each kind are in data/output.json. */
+
+/* A mark is plain text, which `^` and `$` tie to the line's ends. */
+static bool has_mark(struct str line, const cJSON *marks) {
+    line = str_trim(line);
+    json_each (item, marks) {
+        struct str mark = str_of(item->valuestring);
+        bool first = str_skip(&mark, "^"), last = str_ends(mark, "$");
+        mark.len -= last;
+        if (mark.len > line.len || (first && last && mark.len != line.len))
+            continue;
+        if (first || last
+                ? str_equal(str_upto(str_from(line, first ? 0 : line.len - mark.len), mark.len), mark)
+                : str_find(line, mark) != NULL)
+            return true;
+    }
+    return false;
 }
 
-/* The last bytes wait for what follows them, as they may be the start of a secret. */
-static void save(struct output *o, struct str bytes) {
-    if (!o->path || o->fd < 0)
-        return;
-    bytes = str_upto(bytes, MAX_SAVED_BYTES + SCRUB_REACH_BYTES - o->saved_bytes - o->unsaved_bytes);
-    buf_add(&o->recent, bytes);
-    o->unsaved_bytes += bytes.len;
-    if (o->unsaved_bytes > WINDOW_BYTES)
-        flush(o, o->unsaved_bytes - SCRUB_REACH_BYTES);
+static bool is_routine(struct str line, const cJSON *marks) {
+    /* Python's unittest names a test on a line of its own if it has a description. */
+    bool heading = str_starts(line, "test") && str_ends(line, ")") && str_count(line, ' ') == 1;
+    return heading || (has_mark(line, marks) && !str_find(line, str_of("FAIL")));
 }
 
-static void start_saving(struct output *o) {
-    if (!o->folder || !file_make_folders(o->folder, PRIVATE_FOLDER, NULL))
-        return;
-    o->path = xformat("%s/output-%s.txt", o->folder, random_id(6).text);
-    o->fd = open(o->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, PRIVATE_FILE);
-    buf_add(&o->recent, buf_str(&o->taken));
-    save(o, buf_str(&o->tail));
+/* Adds `text` without its repeated lines and, if they are much of it, those that only tell of a passing test
+ * or a step of a build. Its end stays. Returns how many lines of the second kind are left out. */
+static size_t add_without_routine(struct buf *out, struct str text) {
+    const cJSON *marks = json_get(data_json("output.json"), "routine");
+    size_t lines = str_count_lines(text), routine = 0, dropped = 0;
+    str_each (line, text, '\n')
+        routine += is_routine(line, marks);
+    bool drops = routine >= LEAST_ROUTINE && routine >= lines / 4;
+    for (struct str line; str_next(&text, '\n', &line);) {
+        size_t repeats = 0;
+        struct str after = text;
+        for (struct str rest = text, next; str_next(&rest, '\n', &next) && str_equal(next, line);
+             after = rest)
+            repeats++;
+        lines -= 1 + repeats;
+        text = after;
+        if (drops && lines >= KEPT_AT_END && is_routine(line, marks)) {
+            dropped += 1 + repeats;
+            continue;
+        }
+        for (size_t i = 0; i <= (repeats < LEAST_REPEATS ? repeats : 0); i++)
+            buf_addf(out, "%.*s\n", STR_ARGS(line));
+        if (repeats >= LEAST_REPEATS)
+            buf_addf(out, "[… the same line %zu more times …]\n", repeats);
+    }
+    buf_set_len(out, out->len - (out->len > 0));
+    return dropped;
+}
+
+/* A quick look at raw output, which spares most of it the work of add_failures(). */
+static bool may_hold_failure(struct str text) {
+    json_each (item, json_get(data_json("output.json"), "failing")) {
+        struct str mark = str_of(item->valuestring);
+        str_skip(&mark, "^");
+        if (str_find(text, mark))
+            return true;
+    }
+    return false;
+}
+
+/* Adds the lines that tell of a failure, each with the few that follow it, until `out` has `room` bytes. */
+static void add_failures(struct buf *out, struct str text, size_t room) {
+    const cJSON *marks = json_get(data_json("output.json"), "failing");
+    size_t owed = 0;
+    for (struct str line; str_next(&text, '\n', &line) && out->len < room;) {
+        if (has_mark(line, marks))
+            owed = LINES_AFTER_FAILURE + 1;
+        if (!owed)
+            continue;
+        buf_addf(out, "%.*s%s\n", STR_ARGS(utf8_head(line, MAX_LINE_BYTES)),
+                 line.len > MAX_LINE_BYTES ? "…" : "");
+        if (!--owed || !text.len || out->len >= room)
+            buf_adds(out, "[…]\n");
+    }
+}
+
+/* Keeping it. Each `part` is one that begins at `start`. */
+
+static struct str tail_of(const struct output *o) {
+    return str_from(buf_str(&o->kept), o->start);
 }
 
 static size_t room_of(const struct output *o) {
     return o->room ? o->room : OUTPUT_BYTES;
 }
 
-static void add_shown(struct buf *text, const struct output *o, struct str bytes) {
+static void add_shown(struct buf *text, const struct output *o, struct str part) {
     AUTO_BUF(whole);
-    output_clean(&whole, buf_str(&o->taken));
+    output_clean(&whole, str_upto(buf_str(&o->kept), o->start));
     size_t start = whole.len;
-    output_clean(&whole, bytes);
+    output_clean(&whole, part);
     scrub_add_part(text, o->guard, buf_str(&whole), str_from(buf_str(&whole), start));
 }
 
-/* Keeps the failures of the first `len` bytes of the tail, and drops the rest of them. */
-static void drop_from_tail(struct output *o, size_t len) {
-    struct str dropped = str_upto(buf_str(&o->tail), len);
-    AUTO_BUF(shown);
-    if (!o->verbatim && o->bytes < MAX_SAVED_BYTES && o->failures.len < room_of(o) / 5 &&
-        squeeze_may_hold_failure(dropped)) {
-        add_shown(&shown, o, dropped);
-        squeeze_to_failures(&o->failures, buf_str(&shown), room_of(o) / 5);
+static void save(struct output *o, struct str part) {
+    if (!o->path && o->folder && file_make_folders(o->folder, PRIVATE_FOLDER, NULL)) {
+        o->path = xformat("%s/output-%s.txt", o->folder, random_id(6).text);
+        o->fd = open(o->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, PRIVATE_FILE);
     }
-    buf_splice(&o->tail, 0, len, (struct str){0});
+    part = str_upto(part, MAX_SAVED_BYTES - o->saved_bytes);
+    if (!o->path || o->fd < 0 || !part.len)
+        return;
+    AUTO_BUF(text);
+    scrub_add_part(&text, o->guard, buf_str(&o->kept), part);
+    if (file_write_fd(o->fd, buf_str(&text)))
+        o->saved_bytes += part.len;
+    else
+        file_close(&o->fd);
+}
+
+static void pass(struct output *o, struct str part) {
+    size_t end = o->start + part.len;
+    o->start = LESSER(end, (size_t)SCRUB_REACH_BYTES);
+    buf_splice(&o->kept, 0, end - o->start, (struct str){0});
 }
 
 void output_add(struct output *o, struct str bytes) {
     o->bytes += bytes.len;
     o->newlines += str_count(bytes, '\n');
-    save(o, bytes);
-    buf_add(&o->tail, bytes);
-    if (o->tail.len <= WHOLE_BYTES)
+    buf_add(&o->kept, bytes);
+    struct str tail = tail_of(o), part = str_upto(tail, tail.len - WINDOW_BYTES);
+    if (tail.len <= (o->is_long ? WHOLE_BYTES / 2 : WHOLE_BYTES))
         return;
-    if (!o->head.len) {
-        buf_add(&o->head, str_upto(buf_str(&o->tail), WINDOW_BYTES));
-        start_saving(o);
-    }
-    struct str dropped = str_upto(buf_str(&o->tail), o->tail.len - WINDOW_BYTES);
-    size_t unfinished = str_last_line(dropped).len;
-    drop_from_tail(o, dropped.len - (unfinished < WINDOW_BYTES ? unfinished : 0));
+    size_t unfinished = str_last_line(part).len;
+    part.len -= unfinished < WINDOW_BYTES ? unfinished : 0;
+    if (!o->is_long)
+        add_shown(&o->head, o, str_upto(tail, WINDOW_BYTES));
+    o->is_long = true;
+    AUTO_BUF(shown);
+    if (!o->verbatim && o->bytes < MAX_SAVED_BYTES && o->failures.len < room_of(o) / 5 &&
+        may_hold_failure(part))
+        add_shown(&shown, o, part);
+    add_failures(&o->failures, buf_str(&shown), room_of(o) / 5);
+    save(o, part);
+    pass(o, part);
 }
 
 /* Both cut between lines, unless one line alone is too long. */
@@ -164,52 +239,67 @@ static void add_pointer(const struct output *o, struct buf *text) {
     buf_adds(text, " …]");
 }
 
-/* Its start, its end, and the failures between them. `tail` is all of it, unless there is a head. */
-static void add_excerpt(struct output *o, struct buf *text, struct str tail) {
-    AUTO_BUF(head);
-    add_shown(&head, o, buf_str(&o->head));
-    struct str start = first_lines(utf8_head(o->head.len ? buf_str(&head) : tail, room_of(o) / 4));
-    struct str end = last_lines(utf8_tail(tail, room_of(o) / 2));
+/* Its start, its end, and the failures between them. `shown` is all of it, unless it is long. */
+static void add_excerpt(struct output *o, struct buf *text, struct str shown, uint64_t lines) {
+    struct str start = first_lines(utf8_head(o->is_long ? buf_str(&o->head) : shown, room_of(o) / 4));
+    struct str end = last_lines(utf8_tail(shown, room_of(o) / 2));
     if (!o->verbatim)
-        squeeze_to_failures(&o->failures,
-                            str_from(str_between(tail.data, end.data), o->head.len ? 0 : start.len),
-                            room_of(o) / 5);
+        add_failures(&o->failures, str_from(str_between(shown.data, end.data), o->is_long ? 0 : start.len),
+                     room_of(o) / 5);
     buf_add(text, start);
-    buf_addf(text, "\n" CUT_MARK "%" PRIu64 " lines, %" PRIu64 " bytes",
-             o->newlines + !str_ends(buf_str(&o->tail), "\n"), o->bytes);
+    buf_addf(text, "\n" CUT_MARK "%" PRIu64 " lines, %" PRIu64 " bytes", lines, o->bytes);
     add_pointer(o, text);
     buf_addf(text, "\n%s", buf_cstr(&o->failures));
-    buf_add(text, o->failures.len ? end : last_lines(utf8_tail(tail, room_of(o) / 4 * 3)));
+    buf_add(text, o->failures.len ? end : last_lines(utf8_tail(shown, room_of(o) / 4 * 3)));
 }
 
-void output_take(struct output *o, struct buf *text) {
-    AUTO_BUF(cleaned);
-    AUTO_BUF(squeezed);
-    add_shown(&cleaned, o, buf_str(&o->tail));
-    struct str tail = buf_str(&cleaned);
-    while (str_ends(tail, "\n"))
-        tail.len--;
-    size_t dropped = !o->verbatim && tail.len > SQUEEZED_FROM_BYTES ? squeeze_routine(&squeezed, tail) : 0;
-    tail = squeezed.len ? buf_str(&squeezed) : tail;
-    bool cut = o->head.len || tail.len > room_of(o) || str_count(tail, '\n') >= HEAD_LINES + TAIL_LINES;
-    if (!o->head.len && (cut || dropped))
-        start_saving(o);
-    if (o->unsaved_bytes)
-        flush(o, LESSER(o->unsaved_bytes, MAX_SAVED_BYTES - o->saved_bytes));
+static void take_all_but(struct output *o, size_t left_bytes, struct buf *text) {
+    struct str part = str_upto(tail_of(o), tail_of(o).len - left_bytes);
+    AUTO(buf_release) struct buf cleaned = {0}, shortened = {0};
+    o->bytes -= left_bytes;
+    add_shown(&cleaned, o, part);
+    struct str shown = str_strip(buf_str(&cleaned), "", "\n");
+    size_t dropped =
+        !o->verbatim && shown.len > ROUTINE_FROM_BYTES ? add_without_routine(&shortened, shown) : 0;
+    shown = shortened.len ? buf_str(&shortened) : shown;
+    bool cut = o->is_long || shown.len > room_of(o) || str_count(shown, '\n') >= HEAD_LINES + TAIL_LINES;
+    if (cut || dropped)
+        save(o, part);
     if (cut) {
-        add_excerpt(o, text, tail);
+        add_excerpt(o, text, shown, o->newlines + !str_ends(part, "\n"));
     } else if (dropped) {
         buf_addf(text, "[… without %zu lines of passing tests or progress", dropped);
         add_pointer(o, text);
-        buf_addf(text, "\n%.*s", STR_ARGS(tail));
+        buf_addf(text, "\n%.*s", STR_ARGS(shown));
     } else {
-        buf_add(text, tail);
+        buf_add(text, shown);
     }
-    AUTO_BUF(taken);
-    buf_add(&o->taken, utf8_tail(buf_str(&o->tail), SCRUB_REACH_BYTES));
-    buf_add(&taken, utf8_tail(buf_str(&o->taken), SCRUB_REACH_BYTES));
+    pass(o, part);
+    struct output next = {o->folder, o->guard, o->room, o->verbatim, .start = o->start, .bytes = left_bytes};
+    buf_add(&next.kept, buf_str(&o->kept));
     output_release(o);
-    buf_move(&o->taken, &taken);
+    *o = next;
+}
+
+void output_take(struct output *o, struct buf *text) {
+    take_all_but(o, 0, text);
+}
+
+/* The longest end of `line`, over `len`, that one of `values` starts with; or else `len`. */
+static size_t begun_len(struct str line, const struct strings *values, size_t len) {
+    vec_each (value, values)
+        for (size_t n = LESSER(strlen(*value), line.len); n > len; n--)
+            len = memcmp(str_end(line) - n, *value, n) == 0 ? n : len;
+    return len;
+}
+
+void output_take_so_far(struct output *o, struct buf *text) {
+    struct str line = str_last_line(utf8_tail(tail_of(o), SCRUB_REACH_BYTES));
+    size_t len = 0;
+    while (len < line.len && !strchr(" \t\r", line.data[line.len - len - 1]))
+        len++;
+    take_all_but(o, begun_len(line, o->guard->secret_values, begun_len(line, secrets_remembered(), len)),
+                 text);
 }
 
 void output_release(struct output *o) {
@@ -217,9 +307,6 @@ void output_release(struct output *o) {
         file_close(&o->fd);
     free(o->path);
     buf_release(&o->head);
-    buf_release(&o->tail);
+    buf_release(&o->kept);
     buf_release(&o->failures);
-    buf_release(&o->recent);
-    buf_release(&o->taken);
-    *o = (struct output){.folder = o->folder, .guard = o->guard, .room = o->room, .verbatim = o->verbatim};
 }

@@ -16,22 +16,21 @@ struct output {
     const struct guard *guard; /* whose secrets are scrubbed */
     size_t room;               /* for the excerpt, in bytes; 0: OUTPUT_BYTES */
     bool verbatim;             /* it is no command's, so no line is routine */
-    struct buf head;           /* empty as long as `tail` is everything */
-    struct buf failures;       /* from between the two */
-    struct buf tail;
-    uint64_t bytes, newlines;
+    struct buf kept;           /* the latest bytes */
+    size_t start; /* in those: before it, they are dealt with, but a secret may have begun there */
+    bool is_long; /* `kept` is not all */
+    struct buf head, failures; /* from what it lacks, clean */
+    uint64_t bytes, newlines, saved_bytes;
     char *path;
     int fd;
-    uint64_t saved_bytes;
-    struct buf recent; /* the last bytes that were saved, and then those that are not yet */
-    size_t unsaved_bytes;
-    struct buf taken; /* the end of what was taken before, where a secret may have begun */
 };
 
 void output_add(struct output *output, struct str bytes);
 /* Adds all of it as text with no final newline, or else what matters of it with a pointer to the rest. It is
  * then empty, but must still be released. */
 void output_take(struct output *output, struct buf *text);
+/* The same while more may come. It leaves the last word, which may be the start of a secret. */
+void output_take_so_far(struct output *output, struct buf *text);
 void output_release(struct output *output);
 
 /* Adds `bytes` as a terminal would leave them: no escape sequences, control characters or overwritten lines,

@@ -39,8 +39,8 @@ struct shell_request {
     bool verbatim;       /* its output is an answer, of which no line is routine */
     uint64_t timeout_ms; /* 0: none */
     void (*on_start)(void *ctx); /* may be NULL */
-    void (*on_progress)(void *ctx,
-                        struct str text); /* may be NULL; the latest output, a few times a second */
+    /* May be NULL. It gets the latest output, a few times a second. */
+    void (*on_progress)(void *ctx, struct str text);
     shell_done_fn *on_done;
     void *ctx;
 };
@@ -57,6 +57,8 @@ void shell_take_news(struct workspace *workspace, struct buf *text);
 /* Adds the output so far, which the result will then leave out. */
 void shell_take_output(struct shell_command *command, struct buf *text);
 
+/* Judges the waiting connections of all sessions again, as the rules or a mode have changed. */
+void shell_reconsider_connections(void);
 /* Whether a command runs now, in any session. */
 bool shell_any_is_running(void);
 /* Whether the sandbox is known to work, so that there is no need for shell_check(). */
@@ -64,6 +66,3 @@ bool shell_is_proven(const struct workspace *workspace);
 /* Finds out, as shell_run() would but running nothing. If the sandbox does not work, the result's `code` is
  * -1 and, unless it was stopped, its `remarks` are a caution for the user. */
 struct shell_command *shell_check(struct workspace *workspace, shell_done_fn *on_done, void *ctx);
-
-/* The commands that run in the background; see jobs.h. */
-struct jobs *shell_jobs(struct workspace *workspace);

@@ -25,6 +25,26 @@ describe("an untracked secret", function()
     contains(results[3].text, "The sandbox hides api/.env")
   end)
 
+  it("is not added to git, also when git's settings name a proxy", function()
+    local world = with_secret()
+    world:write(".gitignore", "")
+    world:git("config", "http.proxy", "http://proxy.invalid")
+    local results = shell(world, { "git add -A; git ls-files api; git config http.proxy" })
+    assert.matches("^api/main.py\nhttp://127.0.0.1:%d+$", results[1].text)
+  end)
+
+  it("does not show in parts, when a job's output is taken in the middle of it", function()
+    local world = with_secret({ allow = { "secret:api/.env" } })
+    world:write("api/.env", "DB_PASSWORD='lantern 42 harbour'\n")
+    world:write(
+      "job.sh",
+      '. api/.env; printf %s "is ${DB_PASSWORD% *} "; until [ -e go ]; do sleep 0.01; done; echo harbour'
+    )
+    local results = shell(world, { { "sh job.sh", background = true }, "touch go", { id = "job-1", wait = 10 } })
+    lacks(results[1].text, "lantern")
+    contains(results[3].text, "[secret]")
+  end)
+
   it("can be read once it is granted, without the network, and its values stay scrubbed", function()
     local world = with_secret({ allow = { "secret:api/.env", "bash:sh load.sh" } })
     local results = shell(world, { "sh load.sh", { "sh load.sh", access = "network" }, "echo >api/.env" }, {})

@@ -87,7 +87,7 @@ static void the_probe_wants_all_three_refused(void **state) {
     expect_probe("file", 0, "it let a forbidden write through");
     expect_probe(".", 0, "it let a forbidden read through"); /* a folder opens only for reading */
     expect_probe("none", port.number, "it let a forbidden connection through");
-    port_unlisten(listener);
+    port_unlisten(&listener);
     expect_probe("none", port.number, "");
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 }

@@ -73,11 +73,12 @@ struct port_listener *port_listen(int fd, struct port *port, accept_fn *on_accep
     return listener;
 }
 
-void port_unlisten(struct port_listener *listener) {
-    if (!listener)
+void port_unlisten(struct port_listener **listener) {
+    if (!*listener)
         return;
-    handle_discard(&listener->poll);
-    close(listener->fd);
+    handle_discard(&(*listener)->poll);
+    close((*listener)->fd);
+    *listener = NULL;
 }
 
 int port_connect(int fd, struct port port) {

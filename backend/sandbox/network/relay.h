@@ -16,8 +16,8 @@ typedef void accept_fn(void *ctx, int fd);
 
 /* Takes `fd`, a new socket or -1. Port 0 stands for any, and is filled in. NULL if the port is taken. */
 struct port_listener *port_listen(int fd, struct port *port, accept_fn *on_accept, void *ctx);
-/* Accepts NULL. */
-void port_unlisten(struct port_listener *listener);
+/* Sets it to NULL, which it may be already. */
+void port_unlisten(struct port_listener **listener);
 
 /* Takes `fd` likewise, and returns it, connected or on its way; or -1. */
 int port_connect(int fd, struct port port);

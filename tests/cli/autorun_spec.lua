@@ -12,7 +12,7 @@ local function tracked()
   return World.new({ git = true, files = { [HOOK] = CONTENT, ["notes.txt"] = "changed\n" } })
 end
 
-describe("what a command does to a file that the host obeys", function()
+describe("what a command does to an autorun file", function()
   it("is put back, however it is done", function()
     local world = tracked()
     local results = shell(world, {

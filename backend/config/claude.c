@@ -3,6 +3,7 @@
 #include "base/data.h"
 #include "base/utf8.h"
 
+#include "base/path.h"
 #include <strings.h>
 
 /* The first row of one of our tools has the name that hooks see. */
@@ -52,19 +53,18 @@ bool claude_add_tools(struct strings *names, const char *rule, bool widely) {
     strings_add(names, row ? row->ours : name);
     if (row && widely)
         strings_add_all(names, row->also);
-    bool of_server = str_starts(str_of(name), "mcp__");
+    bool of_server = text_starts(name, "mcp__");
     if (of_server && !strstr(name + strlen("mcp__"), "__"))
-        strings_take(names, xformat("%s__*", name));
+        strings_addf(names, "%s__*", name);
     return row || of_server || strchr(name, '*');
 }
 
 /* People close these to save tokens or to stop edits by hand. Builds must still read and write them. */
 static bool is_generated(struct str path) {
-    for (struct str part; str_next(&path, '/', &part);) {
-        AUTO_FREE char *name = str_dup(part);
-        if (json_has_match(json_get(data_json("guard-places.json"), "generated"), name, 0))
+    str_each (part, path, '/')
+        if (json_has_match(json_get(data_json("guard-places.json"), "generated"),
+                           path_format("%.*s", STR_ARGS(part)).text, 0))
             return true;
-    }
     return false;
 }
 
@@ -80,10 +80,9 @@ static void add_path_rules(struct strings *ours, const char *kind, struct str pa
     bool outside = anchored && !absolute && anchor;
     if (!path.len || str_is(path, "**"))
         path = str_of(absolute ? "/" : ".");
-    strings_take(ours,
-                 xformat("%s%s%s%.*s", kind, outside ? anchor : "", outside ? "/" : "", STR_ARGS(path)));
+    strings_addf(ours, "%s%s%s%.*s", kind, outside ? anchor : "", outside ? "/" : "", STR_ARGS(path));
     if (widely && !anchored && !str_count(path, '/') && !str_is(path, ".") && !str_is(path, "~"))
-        strings_take(ours, xformat("%s**/%.*s", kind, STR_ARGS(path)));
+        strings_addf(ours, "%s**/%.*s", kind, STR_ARGS(path));
 }
 
 /* `Tool(parameter:value)`, which is about arguments that our tools name otherwise. */
@@ -110,11 +109,11 @@ bool claude_add_rules(struct strings *ours, const char *rule, const char *anchor
     if (streq(kind, "read:") || streq(kind, "write:"))
         add_path_rules(ours, kind, inner, anchor, widely);
     else if (streq(kind, "Bash("))
-        strings_take(ours, xformat("Bash(%.*s)", STR_ARGS(inner)));
+        strings_addf(ours, "Bash(%.*s)", STR_ARGS(inner));
     else if (streq(kind, "fetch:"))
-        strings_take(ours, xformat("fetch:%.*s", STR_ARGS(str_without_end(inner, "."))));
+        strings_addf(ours, "fetch:%.*s", STR_ARGS(str_without_end(inner, ".")));
     else
-        strings_take(ours, xformat("%s%.*s", kind, (int)strcspn(inner.data, " )"), inner.data));
+        strings_addf(ours, "%s%.*s", kind, (int)strcspn(inner.data, " )"), inner.data);
     return true;
 }
 
@@ -134,7 +133,7 @@ static void add_restriction(struct strings *list, struct strings *asks, const cJ
     AUTO_BUF(typed); /* a rule pasted from a page may have no-break spaces */
     buf_add_replacing(&typed, str_of(cJSON_IsString(rule) ? rule->valuestring : "*("), "\u00A0", str_of(" "));
     const char *text = buf_cstr(&typed);
-    AUTO(strings_release) struct strings names = {0};
+    AUTO_STRINGS(names);
     if (!claude_add_tools(&names, text, true)) {
         bool is_slip = strchr(text, '(') && !strstr(text, "Notebook") && !strstr(text, "PowerShell");
         remark(remarks, is_slip ? remarks->warnings : remarks->notes, text,
@@ -149,7 +148,7 @@ static void add_restriction(struct strings *list, struct strings *asks, const cJ
 /* Only for what a sandboxed command could do: the guard reads `Bash(…)` and `edit:` in that way. */
 static void add_grant(struct strings *allow, const char *rule, const char *anchor,
                       const struct remarks *remarks) {
-    AUTO(strings_release) struct strings ours = {0};
+    AUTO_STRINGS(ours);
     if (row_of(rule))
         claude_add_rules(&ours, rule, anchor, false);
     struct str first = str_of(ours.len ? *ours.items : NULL);
@@ -158,18 +157,16 @@ static void add_grant(struct strings *allow, const char *rule, const char *ancho
     else if (str_is(first, "edit") || str_is(first, "write"))
         strings_add(allow, "edit:.");
     else if (str_skip(&first, "write:"))
-        strings_take(allow, xformat("edit:%s", first.data));
+        strings_addf(allow, "edit:%s", first.data);
     else
         remark(remarks, remarks->notes, rule,
                "allows nothing here: it is not needed, or is wider than the sandbox");
 }
 
 static void note_unused(const cJSON *object, const char *used, const struct remarks *remarks) {
-    json_each (member, cJSON_IsObject(object) ? object : NULL) {
-        AUTO_FREE char *word = xformat(" %s ", member->string);
-        if (!strstr(used, word))
+    json_each (member, cJSON_IsObject(object) ? object : NULL)
+        if (!is_one_of(member->string, used))
             remark(remarks, remarks->notes, member->string, "is not used");
-    }
 }
 
 /* One rule may stand in place of a list. */
@@ -188,19 +185,20 @@ cJSON *claude_settings(const cJSON *file, const char *anchor, const struct remar
             add_restriction(i ? &ask : &deny, &ask, rule, anchor, remarks);
         json_each (path, json_at(file, "sandbox", "filesystem", i ? "denyWrite" : "denyRead"))
             if (cJSON_IsString(path))
-                strings_take(&deny, xformat("%s:%s", i ? "write" : "read", path->valuestring));
+                strings_addf(&deny, "%s:%s", i ? "write" : "read", path->valuestring);
     }
     json_each (rule, json_get(permissions, "allow"))
         if (cJSON_IsString(rule))
             add_grant(&allow, rule->valuestring, anchor, remarks);
     json_each (server, json_get(file, "disabledMcpjsonServers"))
         if (cJSON_IsString(server))
-            strings_take(&deny, xformat("server:%s", server->valuestring));
-    note_unused(file, " $schema permissions hooks disableAllHooks disabledMcpjsonServers ", remarks);
-    note_unused(permissions, " allow ask deny ", remarks);
+            strings_addf(&deny, "server:%s", server->valuestring);
+    note_unused(file, "$schema permissions hooks disableAllHooks disabledMcpjsonServers", remarks);
+    note_unused(permissions, "allow ask deny", remarks);
     return json_object("allow", allow.len ? json_strings(&allow) : NULL, "ask",
                        ask.len ? json_strings(&ask) : NULL, "deny", deny.len ? json_strings(&deny) : NULL,
-                       "hooks", json_copy(json_get(file, "hooks")));
+                       "hooks", json_copy(json_get(file, "hooks")), "disableAllHooks",
+                       json_flag(json_get_bool(file, "disableAllHooks")));
 }
 
 /* Hooks */
@@ -212,14 +210,13 @@ static cJSON *command_of(const cJSON *handler) {
     if (!json_get(handler, "args"))
         return json_string(command);
     AUTO_BUF(line);
-    AUTO_BUF(filled);
     buf_add_quoted(&line, command);
     json_each (arg, json_get(handler, "args")) {
         buf_addc(&line, ' ');
         buf_add_quoted(&line, str_of(cJSON_GetStringValue(arg)).data);
     }
-    buf_add_replacing(&filled, buf_str(&line), "${CLAUDE_PROJECT_DIR}", str_of("'\"$CLAUDE_PROJECT_DIR\"'"));
-    return json_take_text(&filled);
+    buf_replace(&line, "${CLAUDE_PROJECT_DIR}", "'\"$CLAUDE_PROJECT_DIR\"'");
+    return json_take_text(&line);
 }
 
 static void add_group(cJSON *flat, const char *event, const cJSON *group, bool sandboxed,

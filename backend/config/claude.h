@@ -19,7 +19,8 @@ struct remarks {
     struct strings *notes;    /* for `doctor` */
 };
 
-/* Our settings for one of its files, which the caller frees; `file` is NULL if that could not be read. */
+/* Our settings for one of its files, with its own `hooks` and `disableAllHooks`, which the caller frees;
+ * `file` is NULL if that could not be read. */
 cJSON *claude_settings(const cJSON *file, const char *anchor, const struct remarks *remarks);
 /* Its `hooks` as a flat array of {event, matcher?, if?, command?, timeout?, sandboxed?}, which the caller
  * frees. One without `command` is of a type that we cannot run. */

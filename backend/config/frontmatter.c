@@ -3,7 +3,8 @@
 #include <yaml.h>
 
 enum {
-    MAX_NESTING = 20
+    MAX_NESTING = 20, /* a deeper one takes libyaml quadratic time */
+    VALUE_DEPTH = 3   /* within the stream, the document and its map */
 };
 
 struct frontmatter frontmatter_split(struct str text) {
@@ -18,60 +19,51 @@ struct frontmatter frontmatter_split(struct str text) {
     return (struct frontmatter){.body = text};
 }
 
+/* Takes `value`. An empty one is none. */
 static void set_member(cJSON *object, struct str key, cJSON *value) {
     AUTO_FREE char *name = str_dup_lower(key);
     json_set(object, name, value);
+    if (streq(cJSON_GetStringValue(value), ""))
+        json_set(object, name, NULL);
 }
 
-static struct str scalar_of(const yaml_node_t *node) {
-    if (node->type != YAML_SCALAR_NODE)
-        return (struct str){0};
-    return str_trim((struct str){(const char *)node->data.scalar.value, node->data.scalar.length});
-}
-
-static cJSON *value_of(yaml_document_t *document, const yaml_node_t *node) {
-    if (node->type != YAML_SEQUENCE_NODE)
-        return scalar_of(node).len ? json_str(scalar_of(node)) : NULL;
-    cJSON *list = cJSON_CreateArray();
-    for (const yaml_node_item_t *item = node->data.sequence.items.start; item < node->data.sequence.items.top;
-         item++)
-        json_push(list, json_str(scalar_of(yaml_document_get_node(document, *item))));
-    return list;
-}
-
-/* Deep nesting takes libyaml quadratic time, and aliases can make a few lines fill the memory. */
-static bool is_tame(struct str yaml) {
-    AUTO(yaml_parser_delete) yaml_parser_t parser;
-    yaml_parser_initialize(&parser);
-    yaml_parser_set_input_string(&parser, (const unsigned char *)yaml.data, yaml.len);
-    int depth = 0;
-    for (yaml_event_t event; depth <= MAX_NESTING && yaml_parser_parse(&parser, &event);) {
-        yaml_event_type_t type = event.type;
-        yaml_event_delete(&event);
-        if (type == YAML_DOCUMENT_END_EVENT || type == YAML_STREAM_END_EVENT || type == YAML_ALIAS_EVENT)
-            return type != YAML_ALIAS_EVENT;
-        depth += type == YAML_SEQUENCE_START_EVENT || type == YAML_MAPPING_START_EVENT;
-        depth -= type == YAML_SEQUENCE_END_EVENT || type == YAML_MAPPING_END_EVENT;
+/* NULL at the end of a list or a map. What is nested further than a list of strings becomes "". An alias is
+ * refused, since a few lines of them can fill the memory. */
+static cJSON *read_node(yaml_parser_t *parser, int depth, bool *refused) {
+    AUTO(yaml_event_delete) yaml_event_t event = {0};
+    *refused = *refused || depth > MAX_NESTING || !yaml_parser_parse(parser, &event) ||
+               event.type == YAML_ALIAS_EVENT;
+    if (event.type == YAML_SCALAR_EVENT)
+        return json_str(
+            str_trim((struct str){(const char *)event.data.scalar.value, event.data.scalar.length}));
+    bool is_map = event.type == YAML_MAPPING_START_EVENT;
+    if (!is_map && event.type != YAML_SEQUENCE_START_EVENT && event.type != YAML_DOCUMENT_START_EVENT &&
+        event.type != YAML_STREAM_START_EVENT)
+        return NULL;
+    cJSON *node = is_map ? cJSON_CreateObject() : cJSON_CreateArray();
+    for (cJSON *item; (item = read_node(parser, depth + 1, refused));) {
+        AUTO_JSON cJSON *key = is_map ? item : NULL;
+        if (is_map)
+            set_member(node, str_of(key->valuestring), read_node(parser, depth + 1, refused));
+        else
+            json_push(node, item);
     }
-    return false;
+    if (depth + is_map <= VALUE_DEPTH)
+        return node;
+    cJSON_Delete(node);
+    return json_string("");
 }
 
 static bool parse_yaml(struct str yaml, cJSON *object) {
-    if (!is_tame(yaml))
-        return false;
     AUTO(yaml_parser_delete) yaml_parser_t parser;
-    AUTO(yaml_document_delete) yaml_document_t document = {0};
+    bool refused = false;
     yaml_parser_initialize(&parser);
     yaml_parser_set_input_string(&parser, (const unsigned char *)yaml.data, yaml.len);
-    const yaml_node_t *root =
-        yaml_parser_load(&parser, &document) ? yaml_document_get_root_node(&document) : NULL;
-    if (!root || root->type != YAML_MAPPING_NODE)
-        return false;
-    for (const yaml_node_pair_t *pair = root->data.mapping.pairs.start; pair < root->data.mapping.pairs.top;
-         pair++)
-        set_member(object, scalar_of(yaml_document_get_node(&document, pair->key)),
-                   value_of(&document, yaml_document_get_node(&document, pair->value)));
-    return true;
+    AUTO_JSON cJSON *stream = read_node(&parser, 0, &refused);
+    const cJSON *map = refused ? NULL : json_first(json_first(stream));
+    if (cJSON_IsObject(map))
+        json_update(object, map);
+    return cJSON_IsObject(map);
 }
 
 /* Takes the next line, with the indented lines and list items that continue it. */
@@ -125,8 +117,8 @@ void frontmatter_list(const cJSON *value, struct strings *items) {
 }
 
 bool frontmatter_says(const cJSON *object, const char *key, bool truth) {
-    AUTO_FREE char *word = xformat(" %s ", json_get_text(object, key));
-    return strcasestr(truth ? " true yes on 1 " : " false no off 0 ", word);
+    AUTO_FREE char *word = str_dup_lower(str_of(json_get_string(object, key)));
+    return is_one_of(word, truth ? "true yes on 1" : "false no off 0");
 }
 
 void frontmatter_write(struct buf *out, const char *key, const char *value) {

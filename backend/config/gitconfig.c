@@ -1,10 +1,10 @@
 #include "config/gitconfig.h"
 
-#include "base/env.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/utf8.h"
 
+#include "config/paths.h"
 #include <ctype.h>
 
 enum {
@@ -70,21 +70,15 @@ void git_config_read(struct git_config *config, const char *path) {
         buf_addf(&key, "%s.", buf_cstr(&section));
         take_name(&line, &key);
         add_setting(config, key.data, str_from(str_trim(line), 1));
-        if (streq(key.data, "include.path") || streq(key.data, "includeif.path"))
+        if (is_one_of(key.data, "include.path includeif.path"))
             include(config, path, git_config_get(config, key.data));
     }
 }
 
-static char *user_file(const char *name) {
-    AUTO_FREE char *path = xformat("%s/git/%s", env_folder_or("XDG_CONFIG_HOME", "~/.config"), name);
-    return path_resolve(NULL, path);
-}
-
 void git_config_read_user(struct git_config *config) {
-    AUTO_FREE char *first = user_file("config");
-    AUTO_FREE char *second = path_join(path_home(), ".gitconfig");
+    AUTO_FREE char *first = paths_git("config");
     git_config_read(config, first);
-    git_config_read(config, second);
+    git_config_read(config, path_format("%s/.gitconfig", path_home()).text);
 }
 
 const char *git_config_get(const struct git_config *config, const char *key) {
@@ -101,28 +95,25 @@ void git_config_release(struct git_config *config) {
 }
 
 void git_config_read_all(struct git_config *config, const char *git_folder) {
-    AUTO_FREE char *own = git_folder ? path_join(git_folder, "config") : NULL;
     git_config_read_user(config);
-    if (own)
-        git_config_read(config, own);
+    if (git_folder)
+        git_config_read(config, path_format("%s/config", git_folder).text);
 }
 
 char *git_user_rules(const char *setting, const char *name) {
     AUTO(git_config_release) struct git_config config = {0};
     git_config_read_user(&config);
     const char *named = git_config_get(&config, setting);
-    return named ? path_resolve("/", named) : user_file(name);
+    return named ? path_resolve("/", named) : paths_git(name);
 }
 
 char *git_follow(const char *folder, const char *name) {
-    AUTO_FREE char *path = path_join(folder, name);
     AUTO_BUF(text);
-    if (!file_read(path, MAX_FILE_BYTES, &text, NULL))
+    if (!file_read(path_format("%s/%s", folder, name).text, MAX_FILE_BYTES, &text, NULL))
         return NULL;
     struct str target = buf_str(&text);
     str_skip(&target, "gitdir: ");
-    AUTO_FREE char *spelled = str_dup(str_trim_end(target));
-    return path_resolve(folder, spelled);
+    return path_resolve(folder, path_format("%.*s", STR_ARGS(str_trim_end(target))).text);
 }
 
 struct path git_own_file(const char *root, const char *name) {
@@ -132,8 +123,7 @@ struct path git_own_file(const char *root, const char *name) {
 
 static bool is_submodule_of(const char *git_folder, const char *root) {
     AUTO(git_config_release) struct git_config config = {0};
-    AUTO_FREE char *path = path_join(git_folder, "config");
-    git_config_read(&config, path);
+    git_config_read(&config, path_format("%s/config", git_folder).text);
     const char *spelled = git_config_get(&config, "core.worktree");
     AUTO_FREE char *work_tree = spelled ? path_resolve(git_folder, spelled) : NULL;
     return streq(work_tree, root);
@@ -148,10 +138,8 @@ char *git_common_folder(const char *root) {
     }
     if (is_submodule_of(own, root))
         return xstrdup(own);
-    AUTO_FREE char *back = git_follow(own, "gitdir");
-    AUTO_FREE char *common = git_follow(own, "commondir");
-    AUTO_FREE char *grandparent = path_resolve(own, "../..");
-    AUTO_FREE char *worktrees = path_parent(own);
+    AUTO_FREE char *back = git_follow(own, "gitdir"), *common = git_follow(own, "commondir");
+    AUTO_FREE char *worktrees = path_parent(own), *grandparent = path_parent(worktrees);
     bool linked =
         streq(back, dot_git) && streq(common, grandparent) && streq(path_name(worktrees), "worktrees");
     return linked ? xstrdup(common) : NULL;

@@ -11,9 +11,10 @@ char *paths_state(const char *name);
 char *paths_cache(const char *name);
 /* Under $XDG_DATA_HOME/nvim-agent: the copies that isolated subagents work in. */
 char *paths_data(const char *name);
-/* Under the folders in which Claude Code and Codex keep the user's set-up. */
+/* Under the folders in which Claude Code, Codex and git keep the user's set-up. */
 char *paths_claude(const char *name);
 char *paths_codex(const char *name);
+char *paths_git(const char *name);
 /* Where an organisation keeps Claude Code's. */
 #ifdef __APPLE__
 #define CLAUDE_MANAGED_FOLDER "/Library/Application Support/ClaudeCode"

@@ -14,15 +14,8 @@
 /* What the user has agreed to in one project is kept in our state folder, where the project cannot reach it:
  *
  *     {"root": "/src/app", "allow": ["bash:git push"], "trusted": {"/src/app/.mcp.json": "<SHA-256>"}} */
-struct agreement {
-    const char *root;
-    const char *rule; /* or */
-    const char *file, *answer;
-};
-
 static char *trust_path(const char *root) {
-    AUTO_FREE char *name = xformat("trust/%s.json", hash_hex(str_of(root), 32).text);
-    return paths_state(name);
+    return paths_state(path_format("trust/%s.json", hash_hex(str_of(root), 32).text).text);
 }
 
 static cJSON *trust_load(const char *root, struct strings *warnings, struct error *err) {
@@ -33,31 +26,21 @@ static cJSON *trust_load(const char *root, struct strings *warnings, struct erro
     return settings_file_check(&file, data_json("settings-trust.json"), warnings, err);
 }
 
-static void add_agreement(cJSON *record, const void *ctx) {
-    const struct agreement *agreement = ctx;
-    json_set(record, "root", json_string(agreement->root));
-    if (!json_get(record, "allow"))
-        json_set(record, "allow", cJSON_CreateArray());
-    if (!json_get(record, "trusted"))
-        json_set(record, "trusted", cJSON_CreateObject());
-    if (agreement->file)
-        json_set(json_get(record, "trusted"), agreement->file, json_string(agreement->answer));
-    else if (!json_has_string(json_get(record, "allow"), agreement->rule))
-        json_push(json_get(record, "allow"), json_string(agreement->rule));
-}
-
 bool settings_grant(const char *root, const char *rule, struct error *err) {
     AUTO_FREE char *path = trust_path(root);
-    return settings_file_update(path, add_agreement, &(struct agreement){root, .rule = rule}, err);
+    AUTO_JSON cJSON *changes =
+        json_object("root", json_string(root), "allow", cJSON_CreateStringArray(&rule, 1));
+    return settings_file_update(path, changes, err);
 }
 
 bool settings_trust(const char *root, const cJSON *untrusted_file, bool given, struct error *err) {
     const char *once = json_get_string(untrusted_file, "offered_once");
     root = streq(once, "everywhere") ? "" : root;
     AUTO_FREE char *path = trust_path(root);
-    AUTO_FREE char *answer = xformat("%s%s", given ? "" : DECLINED, json_get_text(untrusted_file, "hash"));
-    struct agreement agreement = {root, .file = json_get_string(untrusted_file, "path"), .answer = answer};
-    return (!given && !once) || settings_file_update(path, add_agreement, &agreement, err);
+    cJSON *answer = json_stringf("%s%s", given ? "" : DECLINED, json_get_text(untrusted_file, "hash"));
+    AUTO_JSON cJSON *changes = json_object("root", json_string(root), "trusted",
+                                           json_object(json_get_text(untrusted_file, "path"), answer));
+    return (!given && !once) || settings_file_update(path, changes, err);
 }
 
 /* A file that is being laid over the settings so far. */
@@ -71,21 +54,6 @@ static const cJSON *schema(void) {
     return data_json("settings.json");
 }
 
-static bool is_among(const cJSON *list, const cJSON *item) {
-    json_each (other, list)
-        if (cJSON_Compare(other, item, true))
-            return true;
-    return false;
-}
-
-static cJSON *joined(const cJSON *old, const cJSON *new) {
-    cJSON *all = json_copy(old);
-    json_each (item, new)
-        if (!is_among(all, item))
-            json_push(all, json_copy(item));
-    return all;
-}
-
 static void add_covered(cJSON *common, const cJSON *names, const cJSON *patterns) {
     json_each (name, names)
         if (json_has_match(patterns, name->valuestring, 0) && !json_has_string(common, name->valuestring))
@@ -93,12 +61,9 @@ static void add_covered(cJSON *common, const cJSON *names, const cJSON *patterns
 }
 
 static const cJSON *earlier(const cJSON *choices, const cJSON *a, const cJSON *b) {
-    json_each (choice, choices) {
-        if (streq(choice->valuestring, a->valuestring))
-            return a;
-        if (streq(choice->valuestring, b->valuestring))
-            break;
-    }
+    json_each (choice, choices)
+        if (streq(choice->valuestring, a->valuestring) || streq(choice->valuestring, b->valuestring))
+            return choice;
     return b;
 }
 
@@ -118,7 +83,7 @@ static cJSON *combined(const cJSON *key_schema, const cJSON *old, const cJSON *n
         return common;
     }
     if (cJSON_IsArray(new))
-        return joined(old, new);
+        return settings_join_lists(old, new);
     if (!json_get(key_schema, "each"))
         return json_copy(new);
     /* A named entry is replaced whole: half of one server with half of another is neither. */
@@ -191,7 +156,7 @@ static cJSON *check_mcp_file(const struct settings_file *file, struct strings *w
 static void place_servers(const cJSON *values) {
     json_each (server, json_get(values, "mcp"))
         if (json_get(server, "command") && !json_get(server, "cwd"))
-            json_set(json_get(json_get(values, "mcp"), server->string), "cwd", json_string("."));
+            json_set(server, "cwd", json_string("."));
 }
 
 /* `record` is a trust record, or NULL for the user's own file. Returns the file's entry in `untrusted`, if it
@@ -209,9 +174,8 @@ static cJSON *add_layer(struct settings *settings, const char *path, const cJSON
         return NULL;
     if (str_skip(&known, DECLINED) && str_is(known, hash.text)) {
         AUTO_FREE char *kept = trust_path(json_get_text(record, "root"));
-        strings_take(
-            &settings->notes,
-            xformat("%s: you declined its allow rules and hooks; to be asked again, edit %s", path, kept));
+        strings_addf(&settings->notes,
+                     "%s: you declined its allow rules and hooks; to be asked again, edit %s", path, kept);
         return NULL;
     }
     cJSON *entry =
@@ -265,16 +229,17 @@ static cJSON *rules_from(const char *folder, const cJSON *rules) {
     return moved;
 }
 
-/* NULL if it cannot be read. */
-static const cJSON *read_claude_file(struct settings *settings, struct settings_file *file, const char *path,
-                                     const char *purpose) {
+/* As claude_settings(); NULL if there is no such file. */
+static cJSON *read_claude_file(const struct remarks *remarks, const char *anchor, const char *purpose) {
+    AUTO(settings_file_release) struct settings_file file = {0};
     struct error err = {0};
-    if (settings_file_read(file, path, &err))
-        strings_take(&settings->notes, xformat("%s: read for its %s", path, purpose));
+    if (!file_exists(remarks->path))
+        return NULL;
+    if (settings_file_read(&file, remarks->path, &err))
+        strings_addf(remarks->notes, "%s: read for its %s", remarks->path, purpose);
     else
-        strings_take(&settings->warnings,
-                     xformat("%s. Its rules are unknown, so every call asks first", err.message));
-    return err.kind ? NULL : file->root;
+        strings_addf(remarks->warnings, "%s. Its rules are unknown, so every call asks first", err.message);
+    return claude_settings(err.kind ? NULL : file.root, anchor, remarks);
 }
 
 void settings_add_nested(struct settings *settings, const char *root, const char *folder) {
@@ -284,12 +249,8 @@ void settings_add_nested(struct settings *settings, const char *root, const char
     settings_add_nested(settings, root, parent);
     for (size_t i = 0; i < 2; i++) {
         AUTO_FREE char *path = path_join(folder, i ? ".claude/settings.local.json" : ".claude/settings.json");
-        AUTO(settings_file_release) struct settings_file file = {0};
-        if (!file_exists(path))
-            continue;
-        AUTO_JSON cJSON *all =
-            claude_settings(read_claude_file(settings, &file, path, "deny and ask rules alone"), NULL,
-                            &(struct remarks){path, &settings->warnings, &settings->notes});
+        struct remarks remarks = {path, &settings->warnings, &settings->notes};
+        AUTO_JSON cJSON *all = read_claude_file(&remarks, NULL, "deny and ask rules alone");
         const char *inner = path_relative(folder, root);
         AUTO_JSON cJSON *values = json_object("deny", rules_from(inner, json_get(all, "deny")), "ask",
                                               rules_from(inner, json_get(all, "ask")));
@@ -302,14 +263,14 @@ void settings_add_nested(struct settings *settings, const char *root, const char
 static void load_claude_file(struct settings *settings, const char *folder, const char *name,
                              const char *anchor, const cJSON *record, bool *without_hooks) {
     AUTO_FREE char *path = path_join(folder, name);
-    AUTO(settings_file_release) struct settings_file file = {0};
     struct remarks remarks = {path, &settings->warnings, &settings->notes};
-    if (!file_exists(path))
+    AUTO_JSON cJSON *values = read_claude_file(&remarks, anchor, "permissions and hooks");
+    if (!values)
         return;
     AUTO_JSON cJSON *own_record = anchor ? trust_load("", &settings->warnings, NULL) : NULL;
-    AUTO_JSON cJSON *values =
-        claude_settings(read_claude_file(settings, &file, path, "permissions and hooks"), anchor, &remarks);
-    if ((*without_hooks |= json_get_bool(file.root, "disableAllHooks")))
+    *without_hooks |= json_get_bool(values, "disableAllHooks");
+    json_set(values, "disableAllHooks", NULL);
+    if (*without_hooks)
         json_set(values, "hooks", NULL);
     flatten_hooks(values, !anchor, &remarks);
     AUTO_BUF(content);
@@ -333,7 +294,7 @@ static bool load_project(struct settings *settings, const char *root, struct err
     if (!streq(users, projects))
         load_claude_file(settings, projects, "settings.json", NULL, record, &without_hooks);
     if (!load_file(settings, root, ".mcp.json", record, &ignored)) /* it restricts nothing */
-        strings_take(&settings->warnings, xformat("%s. Its servers are left out", ignored.message));
+        strings_addf(&settings->warnings, "%s. Its servers are left out", ignored.message);
     if (!load_file(settings, root, ".agent/settings.json", record, err))
         return false;
     if (json_first(json_get(record, "allow"))) {
@@ -382,18 +343,10 @@ char *settings_folder(const struct settings *settings, const char *which) {
     return streq(which, "sessions") ? paths_state(which) : paths_config(which);
 }
 
-static void set_members(cJSON *root, const void *members) {
-    json_each (member, members) {
-        const cJSON *old = cJSON_GetObjectItem(root, member->string); /* in whatever case it was typed */
-        AUTO_FREE char *key = xstrdup(old ? old->string : member->string);
-        json_set(root, key, json_copy(member));
-    }
-}
-
 bool settings_save(const char *key, cJSON *value, struct error *err) {
     AUTO_FREE char *path = paths_config("settings.json");
     AUTO_JSON cJSON *members = json_object(key, value);
-    return settings_file_update(path, set_members, members, err);
+    return settings_file_update(path, members, err);
 }
 
 bool variables_expand(struct buf *out, const char *text, struct error *err) {

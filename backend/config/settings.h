@@ -28,7 +28,8 @@ void settings_release(struct settings *settings);
 /* Where `sessions`, `skills`, `templates` or `agents` are kept. The caller frees it. */
 char *settings_folder(const struct settings *settings, const char *which);
 
-/* Sets one top-level key in the user's file, which is never reset if it cannot be read. Takes `value`. */
+/* Sets one top-level key in the user's file, or adds to the object that it has. The file is never reset if it
+ * cannot be read. Takes `value`. */
 bool settings_save(const char *key, cJSON *value, struct error *err);
 /* Remembers, outside the project, an `allow` rule for it. */
 bool settings_grant(const char *root, const char *rule, struct error *err);

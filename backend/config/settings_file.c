@@ -68,7 +68,27 @@ static size_t line_of(const struct settings_file *file, const cJSON *member) {
     return line;
 }
 
-bool settings_file_update(const char *path, settings_change_fn *change, const void *ctx, struct error *err) {
+cJSON *settings_join_lists(const cJSON *old, const cJSON *new) {
+    cJSON *all = cJSON_IsArray(old) ? json_copy(old) : cJSON_CreateArray();
+    json_each (item, new) {
+        const cJSON *same = json_first(all);
+        while (same && !cJSON_Compare(same, item, true))
+            same = same->next;
+        json_push(all, same ? NULL : json_copy(item));
+    }
+    return all;
+}
+
+static void merge_member(cJSON *object, const char *key, const cJSON *new) {
+    cJSON *old = json_get(object, key);
+    if (cJSON_IsObject(old) && cJSON_IsObject(new))
+        json_each (member, new)
+            merge_member(old, member->string, member);
+    else
+        json_set(object, key, cJSON_IsArray(new) ? settings_join_lists(old, new) : json_copy(new));
+}
+
+bool settings_file_update(const char *path, const cJSON *changes, struct error *err) {
     AUTO_FREE char *lock_path = paths_state("settings.lock");
     AUTO_CLOSE int lock = file_lock(lock_path, FILE_LOCK_CREATE | FILE_LOCK_WAIT);
     if (lock < 0)
@@ -77,7 +97,11 @@ bool settings_file_update(const char *path, settings_change_fn *change, const vo
     AUTO(settings_file_release) struct settings_file file = {0};
     if (!settings_file_read(&file, path, err))
         return false;
-    change(file.root, ctx);
+    json_each (new, changes) {
+        const cJSON *old = cJSON_GetObjectItem(file.root, new->string); /* in whatever case it was typed */
+        AUTO_FREE char *key = xstrdup((old ? old : new)->string);
+        merge_member(file.root, key, new);
+    }
     AUTO_BUF(text);
     json_write_pretty(&text, file.root);
     buf_addc(&text, '\n');
@@ -136,13 +160,10 @@ static const char *nearest_key(const cJSON *keys, const char *typed) {
 static void warn_unknown(struct checker *checker, const cJSON *keys, const cJSON *member) {
     if (checker->warnings->len >= MAX_WARNINGS || streq(member->string, "$schema"))
         return;
-    struct buf warning = {0};
-    buf_addf(&warning, "%s:%zu: unknown key \"%s\"", checker->file->path, line_of(checker->file, member),
-             buf_cstr(&checker->name));
     const char *nearest = nearest_key(keys, member->string);
-    if (nearest)
-        buf_addf(&warning, "; did you mean \"%s\"?", nearest);
-    strings_take(checker->warnings, buf_detach(&warning));
+    strings_addf(checker->warnings, "%s:%zu: unknown key \"%s\"%s%s%s", checker->file->path,
+                 line_of(checker->file, member), buf_cstr(&checker->name), nearest ? "; did you mean \"" : "",
+                 nearest ? nearest : "", nearest ? "\"?" : "");
 }
 
 /* The formats. Each gives NULL, or what is wrong. */
@@ -163,7 +184,7 @@ static const char *rule_fault(const char *text) {
     }
     if (str_skip(&rest, "read:") || str_skip(&rest, "write:"))
         return *rest.data == '$' || !rest.len || str_trim(rest).len < rest.len ? path_fault(rest.data) : NULL;
-    if (str_skip(&rest, "secret:"))
+    if (str_skip(&rest, "secret:") || str_skip(&rest, "lose:"))
         return path_fault(rest.data);
     if (str_skip(&rest, "agent:") || str_skip(&rest, "skill:") || str_skip(&rest, "server:"))
         return rest.len ? NULL : "followed by a name";
@@ -184,50 +205,32 @@ static const char *rule_fault(const char *text) {
 }
 
 static const char *allow_rule_fault(const char *text) {
-    static const char *const too_wide[] = {"bash", "read", "write", "edit", "search", "glob"};
-    for (size_t i = 0; i < COUNT(too_wide); i++)
-        if (streq(text, too_wide[i]))
-            return "narrower, such as bash:make or write:FOLDER";
-    if ((str_starts(str_of(text), "read:") || str_starts(str_of(text), "write:")) && strpbrk(text, "*?"))
+    if (is_one_of(text, "bash read write edit search glob"))
+        return "narrower, such as bash:make or write:FOLDER";
+    if ((text_starts(text, "read:") || text_starts(text, "write:")) && strpbrk(text, "*?"))
         return path_fault(text);
     return rule_fault(text);
 }
 
-static const char *variable_fault(const char *text) {
-    return text[strspn(text, NAME_BYTES)] ? "the name of an environment variable, not its value" : NULL;
-}
-
-static const char *url_fault(const char *text) {
-    bool web = strncasecmp(text, "http://", 7) == 0 || strncasecmp(text, "https://", 8) == 0;
-    return web ? NULL : "a URL that starts with http:// or https://";
-}
-
-static const struct {
-    const char *name;
-    const char *(*fault)(const char *text);
-    bool quotable; /* a wrong value cannot be a key that was pasted into the wrong place */
-} formats[] = {
-    {"path", path_fault, true},          {"rule", rule_fault, true}, {"allow_rule", allow_rule_fault, true},
-    {"variable", variable_fault, false}, {"url", url_fault, false},
-};
-
+/* A wrong variable or URL is not quoted, as it may be a key that was pasted into the wrong place. */
 static bool check_format(struct checker *checker, const cJSON *schema, const cJSON *member,
                          const char *text) {
-    for (size_t i = 0; i < COUNT(formats); i++) {
-        const char *fault =
-            streq(formats[i].name, json_get_string(schema, "format")) ? formats[i].fault(text) : NULL;
-        if (!fault)
-            continue;
-        AUTO_BUF(complaint);
-        if (formats[i].quotable) {
-            buf_adds(&complaint, "has \"");
-            utf8_add_excerpt(&complaint, str_of(text), 100);
-            buf_adds(&complaint, "\", which ");
-        }
-        buf_addf(&complaint, "must be %s", fault);
-        return reject(checker, member, complaint.data);
-    }
-    return true;
+    const char *format = json_get_string(schema, "format");
+    if (streq(format, "variable") && text[strspn(text, NAME_BYTES)])
+        return reject(checker, member, "must be the name of an environment variable, not its value");
+    if (streq(format, "url") && strncasecmp(text, "http://", 7) != 0 && strncasecmp(text, "https://", 8) != 0)
+        return reject(checker, member, "must be a URL that starts with http:// or https://");
+    const char *fault = streq(format, "path")         ? path_fault(text)
+                        : streq(format, "rule")       ? rule_fault(text)
+                        : streq(format, "allow_rule") ? allow_rule_fault(text)
+                                                      : NULL;
+    if (!fault)
+        return true;
+    AUTO_BUF(complaint);
+    buf_adds(&complaint, "has \"");
+    utf8_add_excerpt(&complaint, str_of(text), 100);
+    buf_addf(&complaint, "\", which must be %s", fault);
+    return reject(checker, member, complaint.data);
 }
 
 static cJSON *check_choice(struct checker *checker, const cJSON *choices, const cJSON *member) {

@@ -25,7 +25,8 @@ void settings_file_release(struct settings_file *file);
 cJSON *settings_file_check(const struct settings_file *file, const cJSON *schema, struct strings *warnings,
                            struct error *err);
 
-typedef void settings_change_fn(cJSON *root, const void *ctx);
-/* Reads, changes and replaces the file, under a lock that all our processes share. A file that cannot be read
- * is left as it is. */
-bool settings_file_update(const char *path, settings_change_fn *change, const void *ctx, struct error *err);
+/* Puts the members of `changes` in the file, under a lock that all our processes share. A list or an object
+ * is added to the one that is there. A file that cannot be read is left as it is. */
+bool settings_file_update(const char *path, const cJSON *changes, struct error *err);
+/* A copy of the list `old`, which may be NULL, with the items of `new` that it lacks. */
+cJSON *settings_join_lists(const cJSON *old, const cJSON *new);

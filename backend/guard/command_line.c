@@ -28,15 +28,14 @@ static const cJSON *listed(const char *name) {
 
 /* Whether deleting this takes a repository, or part of one, with it. A stale lock is fair game. */
 static bool holds_repository(const struct guard *guard, const struct script_word *word) {
-    struct str rest = str_of(word->text), name;
-    if (str_ends(rest, ".lock"))
+    if (str_ends(str_of(word->text), ".lock"))
         return false;
-    while (str_next(&rest, '/', &name)) {
+    str_each (name, str_of(word->text), '/') {
         AUTO_FREE char *part = str_dup(name);
         if (word->literal ? streq(part, ".git") : fnmatch(part, ".git", FNM_PERIOD) == 0)
             return true;
     }
-    bool variable = streq(word->text, "$PWD") || streq(word->text, "$HOME");
+    bool variable = is_one_of(word->text, "$PWD $HOME");
     AUTO_FREE char *path = path_resolve(guard->cwd, word->text);
     bool above = word->literal
                      ? path_within(guard->root, path)
@@ -64,35 +63,27 @@ static bool has_risk(const struct guard *guard, const cJSON *kind, struct words 
     return !json_get_bool(kind, "on_repository") || targets_repository(guard, command);
 }
 
-/* A guessed command may start at any word. */
-static struct words guess_at(const struct simple_command *guess, size_t at) {
-    return (struct words){guess->words.items + at, LESSER(guess->words.len - at, (size_t)MAX_GUESS_WORDS)};
-}
-
-static bool guesses_have(const struct command_line *line, const cJSON *kind, struct words pattern) {
-    vec_each (guess, &line->guesses.commands)
-        for (size_t at = 0; at < guess->words.len; at++)
-            if (has_risk(line->guard, kind, pattern, guess_at(guess, at)))
-                return true;
-    return false;
-}
-
-static void find_risks_like(struct command_line *line, const cJSON *kind, const char *text) {
-    AUTO(script_release) struct script parsed;
-    script_parse(&parsed, str_of(text));
-    struct words pattern = words_of(parsed.commands.items);
-    size_t before = line->risks.len;
-    vec_each (command, &line->script.commands)
-        if (has_risk(line->guard, kind, pattern, words_of(command)))
-            vec_push(&line->risks, (struct risk){kind, text, command});
-    if (line->risks.len == before && guesses_have(line, kind, pattern))
-        vec_push(&line->risks, (struct risk){kind, text, NULL});
-}
+struct risk_pattern {
+    const cJSON *kind;
+    const char *text;
+    struct script parsed;
+};
 
 static void find_risks(struct command_line *line) {
-    json_each (kind, listed("risks"))
-        json_each (pattern, json_get(kind, "commands"))
-            find_risks_like(line, kind, pattern->valuestring);
+    static VEC(struct risk_pattern) patterns; /* parsed once, as there are a hundred */
+    json_each (kind, patterns.len ? NULL : listed("risks"))
+        json_each (text, json_get(kind, "commands")) {
+            vec_push(&patterns, (struct risk_pattern){kind, .text = text->valuestring});
+            script_parse(&vec_last(&patterns)->parsed, str_of(text->valuestring));
+        }
+    vec_each (pattern, &patterns) {
+        size_t before = line->risks.len, sure = line->script.commands.len;
+        for (size_t i = 0; i < line->suspects.len && (i < sure || line->risks.len == before); i++)
+            if (has_risk(line->guard, pattern->kind, pattern->parsed.commands.items->words,
+                         line->suspects.items[i]))
+                vec_push(&line->risks, (struct risk){pattern->kind, pattern->text,
+                                                     i < sure ? &line->script.commands.items[i] : NULL});
+    }
 }
 
 /* Makes `echo 'git push' | sh` read as `echo git push | sh`. */
@@ -103,10 +94,9 @@ static void guess(struct script *guesses, const char *text) {
             *c = ' ';
         else if (strchr("()`;&|", *c))
             *c = '\n';
-    struct str rest = str_of(bare), line, word;
-    while (str_next(&rest, '\n', &line)) {
+    str_each (line, str_of(bare), '\n') {
         struct simple_command command = {0};
-        while (str_next(&line, ' ', &word))
+        str_each (word, line, ' ')
             if (str_trim(word).len)
                 vec_push(&command.words, (struct script_word){str_dup(str_trim(word)), true});
         if (command.words.len)
@@ -120,12 +110,20 @@ void command_line_init(struct command_line *line, const struct guard *guard, con
     script_parse(&line->script, str_of(text));
     if (line->script.opaque)
         guess(&line->guesses, text);
+    vec_each (command, &line->script.commands)
+        vec_push(&line->suspects, command->words);
+    vec_each (guess, &line->guesses.commands) /* a command may start at any word */
+        for (size_t at = 0; at < guess->words.len; at++)
+            vec_push(&line->suspects,
+                     (struct words){guess->words.items + at,
+                                    .len = LESSER(guess->words.len - at, (size_t)MAX_GUESS_WORDS)});
     find_risks(line);
 }
 
 void command_line_release(struct command_line *line) {
     script_release(&line->script);
     script_release(&line->guesses);
+    vec_release(&line->suspects);
     vec_release(&line->risks);
     free(line->glob);
 }
@@ -135,7 +133,7 @@ void command_line_release(struct command_line *line) {
 /* The words of a rule about commands, and its access; NULL for a rule of another kind. */
 static const char *rule_words(const char *rule, enum access *access) {
     for (*access = ACCESS_SANDBOX; *access <= ACCESS_HOST; ++*access)
-        if (str_starts(str_of(rule), rule_prefixes[*access]))
+        if (text_starts(rule, rule_prefixes[*access]))
             return rule + strlen(rule_prefixes[*access]);
     return NULL;
 }
@@ -155,8 +153,7 @@ static char *rule_glob(const char *rule) {
 
 /* `ls *` is also `ls` alone. */
 static bool text_fits(const char *glob, const char *text) {
-    AUTO_FREE char *bare =
-        str_dup(str_upto(str_of(glob), strlen(glob) - (str_ends(str_of(glob), " *") ? 2 : 0)));
+    AUTO_FREE char *bare = str_dup(str_without_end(str_of(glob), " *"));
     return fnmatch(glob, text, 0) == 0 || fnmatch(bare, text, 0) == 0;
 }
 
@@ -170,13 +167,9 @@ static bool words_fit(const char *glob, struct words command, bool in_any_folder
 }
 
 static bool glob_denies(const struct command_line *line, const char *glob) {
-    vec_each (command, &line->script.commands)
-        if (words_fit(glob, words_of(command), true))
+    vec_each (words, &line->suspects)
+        if (words_fit(glob, *words, true))
             return true;
-    vec_each (guess, &line->guesses.commands)
-        for (size_t at = 0; at < guess->words.len; at++)
-            if (words_fit(glob, guess_at(guess, at), true))
-                return true;
     return strpbrk(glob, ";&|<>$`=") && text_fits(glob, line->text);
 }
 
@@ -195,19 +188,15 @@ bool command_line_denied_by(const struct command_line *line, const char *rule) {
         return false;
     AUTO(script_release) struct script parsed;
     script_parse(&parsed, str_of(text));
-    if (!parsed.commands.len)
-        return false;
-    struct words pattern = words_of(parsed.commands.items);
-    vec_each (command, &line->script.commands)
-        if (pattern_matches(pattern, words_of(command)))
+    vec_each (words, &line->suspects)
+        if (parsed.commands.len && pattern_matches(parsed.commands.items->words, *words))
             return true;
-    return guesses_have(line, NULL, pattern);
+    return false;
 }
 
 /* Unlike a pattern, an `allow` rule errs towards no match: `./git push` and `git -c … push` are not `git
  * push`. */
 static bool starts_with(const struct simple_command *command, struct words rule) {
-
     for (size_t i = 0; i < rule.len; i++)
         if (i == command->words.len || !streq(command->words.items[i].text, rule.items[i].text))
             return false;
@@ -231,8 +220,11 @@ static void grants_add(struct grants *grants, const struct command_line *line, c
     const struct script_word *last = command ? vec_last(&command->words) : NULL;
     if (last && !last->literal && streq(last->text, "*")) /* `git *` says no more than `git` */
         free(command->words.items[--command->words.len].text);
-    if (line->risks.len && command && command->words.len)
+    if (line->risks.len && command && command->words.len) {
+        vec_each (each, &grant.script.commands)
+            vec_push(&grant.suspects, each->words);
         find_risks(&grant);
+    }
     vec_push(&grants->rules, grant);
 }
 
@@ -248,11 +240,6 @@ static void grants_release(struct grants *grants) {
     vec_release(&grants->rules);
 }
 
-static const struct simple_command *wrapper_of(const struct command_line *line,
-                                               const struct simple_command *command) {
-    return command->wrapper ? &line->script.commands.items[command->wrapper - 1] : NULL;
-}
-
 static bool names_risk(const struct command_line *rule, const cJSON *kind) {
     vec_each (risk, &rule->risks)
         if (risk->kind == kind)
@@ -264,11 +251,11 @@ static bool names_risk(const struct command_line *rule, const cJSON *kind) {
  * push` a forced one: with a `kind` of risk, only a rule that has that risk itself counts. */
 static bool granted(const struct command_line *line, const struct grants *grants,
                     const struct simple_command *command, const cJSON *kind) {
-    for (; command; command = wrapper_of(line, command))
+    for (; command; command = command->wrapper ? &line->script.commands.items[command->wrapper - 1] : NULL)
         vec_each (rule, &grants->rules)
-            if ((rule->glob ? words_fit(rule->glob, words_of(command), false)
+            if ((rule->glob ? words_fit(rule->glob, command->words, false)
                             : rule->script.commands.len &&
-                                  starts_with(command, words_of(rule->script.commands.items))) &&
+                                  starts_with(command, rule->script.commands.items->words)) &&
                 (!kind || names_risk(rule, kind)))
                 return true;
     return false;
@@ -316,9 +303,8 @@ static void add_quoted(struct buf *out, const char *word) {
 
 /* As `deploy` in `fly deploy`: a plain word that is no file. */
 static bool is_subcommand(const struct command_line *line, const char *word) {
-    AUTO_FREE char *path = path_join(line->guard->cwd, word);
     return islower((unsigned char)*word) && !word[strspn(word, "abcdefghijklmnopqrstuvwxyz-:")] &&
-           !file_exists(path);
+           !file_exists(path_format("%s/%s", line->guard->cwd, word).text);
 }
 
 /* How many words of a command to remember: the program and its subcommand. Outside the sandbox `curl` or
@@ -342,7 +328,7 @@ static void suggest(const struct command_line *line, struct grants *grants,
         return;
     AUTO_BUF(rule);
     buf_adds(&rule, rule_prefixes[line->access]);
-    size_t usual = usual_length(line, words_of(command));
+    size_t usual = usual_length(line, command->words);
     for (size_t i = 0; i < command->words.len && command->words.items[i].literal; i++) {
         buf_adds(&rule, i ? " " : "");
         add_quoted(&rule, command->words.items[i].text);
@@ -384,7 +370,7 @@ static bool is_only_git(const struct guard *guard, const struct script *script, 
     const cJSON *kind = listed(key);
     bool any = false;
     vec_each (command, &script->commands) {
-        struct words words = words_of(command);
+        struct words words = command->words;
         if (command->transparent || json_has_string(listed("inert"), words.items->text) ||
             (streq(words.items->text, "cd") && words.len == 2 && streq(words.items[1].text, guard->root)))
             continue;
@@ -402,10 +388,10 @@ static bool is_only_git(const struct guard *guard, const struct script *script, 
 
 static bool is_remote(const struct guard *guard, const char *name) {
     AUTO_FREE char *git = git_common_folder(guard->root);
-    AUTO_FREE char *path = path_join(git ? git : guard->root, "config");
     AUTO_FREE char *section = xformat("[remote \"%s\"]", name);
     AUTO_BUF(config);
-    return git && file_read(path, 1 << 20, &config, NULL) && strstr(buf_cstr(&config), section);
+    return git && file_read(path_format("%s/config", git).text, 1 << 20, &config, NULL) &&
+           strstr(buf_cstr(&config), section);
 }
 
 bool command_line_only_fetches(const struct guard *guard, const char *text) {
@@ -414,7 +400,7 @@ bool command_line_only_fetches(const struct guard *guard, const char *text) {
     if (script.elaborate || !is_only_git(guard, &script, "fetching"))
         return false;
     vec_each (command, &script.commands) {
-        struct words words = words_of(command);
+        struct words words = command->words;
         size_t at =
             words.len > 1 && json_has_string(json_get(listed("fetching"), "does"), words.items[1].text)
                 ? pattern_next_operand(words, 1)
@@ -457,7 +443,7 @@ bool command_line_sweeps(const char *text, const char *pattern) {
     script_parse(&script, str_of(text));
     script_parse(&wanted, str_of(pattern));
     vec_each (command, &script.commands)
-        if (pattern_matches(words_of(wanted.commands.items), words_of(command)) && !strstr(text, " -- "))
+        if (pattern_matches(wanted.commands.items->words, command->words) && !strstr(text, " -- "))
             return true;
     return false;
 }

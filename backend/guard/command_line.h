@@ -18,6 +18,8 @@ struct command_line {
     enum access access;
     struct script script;
     struct script guesses; /* for an opaque script: its text with the quotes ignored */
+    VEC(struct words)
+    suspects; /* borrowed: each command of `script`, and then each that may be in `guesses` */
     VEC(struct risk) risks;
 };
 

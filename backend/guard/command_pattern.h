@@ -6,16 +6,6 @@
 
 #include "guard/script.h"
 
-/* Borrowed words, of which the first is the program. */
-struct words {
-    const struct script_word *items;
-    size_t len;
-};
-
-static inline struct words words_of(const struct simple_command *command) {
-    return (struct words){command->words.items, command->words.len};
-}
-
 bool pattern_matches(struct words pattern, struct words command);
 /* Short options are found in clusters, and long ones when abbreviated. */
 bool pattern_has_option(struct words command, const char *option);

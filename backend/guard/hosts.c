@@ -69,7 +69,7 @@ static void add_mirrors(struct strings *rules, const cJSON *registry) {
         AUTO_BUF(text);
         if (path && file_read(path, MAX_SETTINGS_BYTES, &text, NULL))
             drop_xml_comments(&text);
-        for (struct str rest = buf_str(&text), each; str_next(&rest, '\n', &each);) {
+        str_each (each, buf_str(&text), '\n') {
             str_skip(&each, UTF8_BOM);
             AUTO_FREE char *line = str_dup(str_trim(each));
             char *comment = strstr(line, " #");
@@ -97,7 +97,7 @@ static const cJSON *find_mirrored(const struct destination *to) {
     AUTO_FREE char *rule = xformat("net:%s:%d", to->host, to->port);
     const cJSON *found = NULL;
     json_each (registry, registries()) {
-        AUTO(strings_release) struct strings mirrors = {0};
+        AUTO_STRINGS(mirrors);
         add_mirrors(&mirrors, registry);
         if (strings_has(&mirrors, rule) && found)
             return NULL;
@@ -108,13 +108,12 @@ static const cJSON *find_mirrored(const struct destination *to) {
 }
 
 const char *hosts_add_registry(struct strings *rules, const struct destination *to) {
-    const cJSON *registry = hosts_is_usual(to) ? find_usual(to) : find_mirrored(to);
+    const cJSON *usual = find_usual(to), *registry = usual ? usual : find_mirrored(to);
     if (registry)
-        strings_take(rules, hosts_is_usual(to) ? xformat("net:%s", to->host)
-                                               : xformat("net:%s:%d", to->host, to->port));
+        strings_take(rules, usual ? xformat("net:%s", to->host) : xformat("net:%s:%d", to->host, to->port));
     json_each (host, json_get(registry, "hosts"))
-        if (!hosts_is_usual(to) || !streq(host->valuestring, to->host))
-            strings_take(rules, xformat("net:%s", host->valuestring));
+        if (!usual || !streq(host->valuestring, to->host))
+            strings_addf(rules, "net:%s", host->valuestring);
     add_mirrors(rules, registry);
     return registry ? registry->string : NULL;
 }
@@ -123,27 +122,26 @@ const char *hosts_add_registry(struct strings *rules, const struct destination *
 
 static void add_if_local(struct destinations *list, struct str text) {
     struct destination to = {0};
-    if (destination_parse(&to, text, 0) &&
-        (streq(to.host, "127.0.0.1") || streq(to.host, "localhost") || streq(to.host, "[::1]")))
+    if (destination_parse(&to, text, 0) && is_one_of(to.host, "127.0.0.1 localhost [::1]"))
         vec_push(list, to);
     else
         free(to.host);
 }
 
 void hosts_add_services(struct destinations *services, const cJSON *settings, bool mirrors) {
-    AUTO(strings_release) struct strings rules = {0};
+    AUTO_STRINGS(rules);
     json_each (rule, json_get(settings, "allow"))
         strings_add(&rules, rule->valuestring);
     json_each (registry, mirrors ? registries() : NULL)
         add_mirrors(&rules, registry);
     vec_each (rule, &rules)
-        if (str_starts(str_of(*rule), "net:"))
+        if (text_starts(*rule, "net:"))
             add_if_local(services, str_of(*rule + strlen("net:")));
 }
 
 /* Every address in the settings and the providers counts, and so do the variables that those name. */
 void hosts_add_trusted(struct destinations *trusted, const cJSON *settings) {
-    static const char *const spellings[] = {"0.0.0.0:", "=:"}, *const breaks = "/@=\" ,";
+    static const char *const breaks = "/@=\" ,";
     int64_t login = json_get_int(json_get(data_json("providers.json"), "chatgpt_login"), "port");
     AUTO_BUF(text);
     json_write(&text, settings);
@@ -153,10 +151,8 @@ void hosts_add_trusted(struct destinations *trusted, const cJSON *settings) {
         if (strcasestr(name, "_proxy") || strstr(text.data, name))
             buf_addf(&text, " %s", *entry + strlen(name));
     }
-    for (size_t i = 0; i < COUNT(spellings); i++) {
-        AUTO_FREE char *old = buf_detach(&text);
-        buf_add_replacing(&text, str_of(old), spellings[i], str_of(" localhost:"));
-    }
+    buf_replace(&text, "0.0.0.0:", " localhost:");
+    buf_replace(&text, "=:", " localhost:");
     for (const char *at = text.data; *at; at += strcspn(at, breaks), at += *at != '\0')
         add_if_local(trusted, (struct str){at, strcspn(at, breaks)});
     hosts_add_services(trusted, settings, true);

@@ -307,7 +307,7 @@ static void read_redirection(struct lexer *lexer, const char *kind) {
     read_word(lexer, &target);
     struct str text = buf_str(&target.text);
     bool duplicates = kind[1] == '&' && text.len && count_digits(text) == text.len;
-    lexer->script->elaborate |= str_starts(str_of(kind), "<<") || !(duplicates || str_is(text, "/dev/null"));
+    lexer->script->elaborate |= text_starts(kind, "<<") || !(duplicates || str_is(text, "/dev/null"));
     if (streq(kind, "<<") || streq(kind, "<<-"))
         vec_push(&lexer->heredocs, (struct heredoc){.delimiter = str_dup(text),
                                                     .strips_tabs = kind[2] == '-',
@@ -349,23 +349,23 @@ static void end_command(struct lexer *lexer, struct list *list) {
 
 /* Reserved words, and what follows each. */
 static const struct {
-    const char *text;
+    const char *words;
     enum position from, to;
 } keywords[] = {
-    {"if", AT_COMMAND, AT_COMMAND},     {"then", AT_COMMAND, AT_COMMAND},  {"elif", AT_COMMAND, AT_COMMAND},
-    {"else", AT_COMMAND, AT_COMMAND},   {"fi", AT_COMMAND, AT_COMMAND},    {"while", AT_COMMAND, AT_COMMAND},
-    {"until", AT_COMMAND, AT_COMMAND},  {"do", AT_COMMAND, AT_COMMAND},    {"done", AT_COMMAND, AT_COMMAND},
-    {"{", AT_COMMAND, AT_COMMAND},      {"}", AT_COMMAND, AT_COMMAND},     {"!", AT_COMMAND, AT_COMMAND},
-    {"coproc", AT_COMMAND, AT_COMMAND}, {"time", AT_COMMAND, AT_COMMAND},  {"-p", AT_COMMAND, AT_COMMAND},
-    {"esac", AT_COMMAND, AT_COMMAND},   {"function", AT_COMMAND, AT_NAME}, {"for", AT_COMMAND, AT_LOOP},
-    {"select", AT_COMMAND, AT_LOOP},    {"do", AT_LOOP, AT_COMMAND},       {"case", AT_COMMAND, AT_SUBJECT},
-    {"in", AT_SUBJECT, AT_PATTERN},     {"esac", AT_PATTERN, AT_COMMAND},  {"[[", AT_COMMAND, AT_TEST},
+    {"if then elif else fi while until do done { } ! coproc time -p esac", AT_COMMAND, AT_COMMAND},
+    {"function", AT_COMMAND, AT_NAME},
+    {"for select", AT_COMMAND, AT_LOOP},
+    {"do", AT_LOOP, AT_COMMAND},
+    {"case", AT_COMMAND, AT_SUBJECT},
+    {"in", AT_SUBJECT, AT_PATTERN},
+    {"esac", AT_PATTERN, AT_COMMAND},
+    {"[[", AT_COMMAND, AT_TEST},
     {"]]", AT_TEST, AT_COMMAND},
 };
 
 static bool take_keyword(struct list *list, struct str source) {
     for (size_t i = 0; i < COUNT(keywords); i++) {
-        if (keywords[i].from == list->position && str_is(source, keywords[i].text)) {
+        if (keywords[i].from == list->position && str_is_one_of(source, keywords[i].words)) {
             list->position = keywords[i].to;
             return true;
         }

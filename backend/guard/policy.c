@@ -53,16 +53,10 @@ bool approval_mode_parse(const char *name, enum approval_mode *mode, struct erro
 }
 
 void action_release(struct action *action) {
-    free(action->secret);
-    action->secret = NULL;
-    free(action->target);
-    free(action->caution);
-    free(action->no_sandbox);
-    free(action->url);
-    free(action->scope);
-    free(action->alias);
-    action->alias = action->target = action->caution = action->no_sandbox = action->url = action->scope =
-        NULL;
+    char **owned[] = {&action->alias,   &action->target, &action->secret, &action->no_sandbox,
+                      &action->caution, &action->url,    &action->scope};
+    for (size_t i = 0; i < COUNT(owned); i++)
+        string_replace(owned[i], NULL);
 }
 
 void verdict_release(struct verdict *verdict) {
@@ -72,6 +66,10 @@ void verdict_release(struct verdict *verdict) {
 
 static const cJSON *rules(const struct guard *guard, const char *list) {
     return json_get(guard->settings->values, list);
+}
+
+static enum decision by_mode(const struct guard *guard, const struct finding *finding) {
+    return modes[guard->mode].by_need[finding->need];
 }
 
 static void need_consent(struct finding *finding, const char *why) {
@@ -84,7 +82,7 @@ static void need_consent(struct finding *finding, const char *why) {
 /* Offers a rule, unless the name would be read as a wildcard or is not a name at all. */
 static void offer_name(struct finding *finding, const char *prefix, const char *name) {
     if (name && *name && !strpbrk(name, "*?[/ \n"))
-        strings_take(&finding->verdict->rules, xformat("%s%s", prefix, name));
+        strings_addf(&finding->verdict->rules, "%s%s", prefix, name);
 }
 
 /* Files. */
@@ -107,10 +105,8 @@ static bool grants_path(const struct guard *guard, const char *rule, const char 
            (!writes || places_is_protected(guard, folder) || !places_is_protected(guard, path));
 }
 
-static void examine_path(const struct guard *guard, const char *spelled, bool writes,
-                         struct finding *finding) {
+static void examine_path(const struct guard *guard, const char *path, bool writes, struct finding *finding) {
     const struct places *places = guard->places;
-    AUTO_FREE char *path = spellings_apply(&places->spellings, spelled);
     finding->need = writes ? NEED_EDIT : NEED_NOTHING;
     if (secrets_is_path(guard, path))
         need_consent(finding, "it may hold secrets");
@@ -136,9 +132,8 @@ static void examine_path(const struct guard *guard, const char *spelled, bool wr
 }
 
 /* Offers the project, else the file's folder, else the file; never all of home, or what guards the user. */
-static void offer_path(const struct guard *guard, const char *spelled, bool writes, struct finding *finding) {
+static void offer_path(const struct guard *guard, const char *path, bool writes, struct finding *finding) {
     const struct places *places = guard->places;
-    AUTO_FREE char *path = spellings_apply(&places->spellings, spelled);
     bool secret = secrets_is_path(guard, path);
     if (secret ? writes || !path_within(path, guard->root) : writes && places_is_protected(guard, path))
         return;
@@ -147,7 +142,7 @@ static void offer_path(const struct guard *guard, const char *spelled, bool writ
     if (finding->need == NEED_EDIT && path_within(path, guard->root))
         offered = guard->root;
     if (!places_covers_closed(places, offered))
-        strings_take(&finding->verdict->rules, xformat("%s:%s", writes ? "write" : "read", offered));
+        strings_addf(&finding->verdict->rules, "%s:%s", writes ? "write" : "read", offered);
 }
 
 /* Commands. */
@@ -166,7 +161,7 @@ static void examine_command(const struct guard *guard, const struct action *acti
     if (guard->places->too_broad)
         need_consent(finding, "the project is the whole home folder, or more");
     /* In the sandbox, what runs beside a risky command needs no rule, as it would not have asked alone. */
-    bool every_part = modes[guard->mode].by_need[finding->need] != DECISION_ALLOW;
+    bool every_part = by_mode(guard, finding) != DECISION_ALLOW;
     bool futile = false; /* so a rule for it would be of no use */
     vec_each (risk, &line.risks) {
         AUTO_FREE char *why = xformat("%s`%s` %s", risk->command ? "" : "it is hard to read, and ",
@@ -174,9 +169,9 @@ static void examine_command(const struct guard *guard, const struct action *acti
         need_consent(finding, why);
         futile |= action->access == ACCESS_SANDBOX && json_get_bool(risk->kind, "remote");
     }
-    if (futile && modes[guard->mode].by_need[finding->need] == DECISION_ASK)
+    if (futile && by_mode(guard, finding) == DECISION_ASK)
         need_consent(finding, "in the sandbox it has none of your logins");
-    if (modes[guard->mode].by_need[finding->need] != DECISION_ASK)
+    if (by_mode(guard, finding) != DECISION_ASK)
         return;
     finding->granted = command_line_allowed(&line, rules(guard, "allow"), every_part);
     if (!finding->granted && !futile)
@@ -185,16 +180,16 @@ static void examine_command(const struct guard *guard, const struct action *acti
 
 /* It comes on top of whatever the command itself needs. */
 static void examine_secret(const struct guard *guard, const char *path, struct finding *finding) {
-    AUTO(strings_release) struct strings granted = {0};
+    AUTO_STRINGS(granted);
     secrets_add_granted(guard, &granted);
     if (places_find(&granted, path))
         return;
     if (secrets_is_denied(guard, path) || file_is_folder(path))
         finding->barred = "`secret` must be a file that the settings do not deny";
     struct strings *offered = &finding->verdict->rules;
-    bool settled = finding->granted || modes[guard->mode].by_need[finding->need] == DECISION_ALLOW;
+    bool settled = finding->granted || by_mode(guard, finding) == DECISION_ALLOW;
     if (settled || offered->len)
-        strings_take(offered, xformat("secret:%s", path_relative(path, guard->root)));
+        strings_addf(offered, "secret:%s", path_relative(path, guard->root));
     AUTO_FREE char *why =
         xformat("sandboxed commands would read %s, which may hold secrets", path_relative(path, guard->root));
     need_consent(finding, why);
@@ -212,8 +207,7 @@ static bool has_rule(const cJSON *list, const char *prefix, const char *name) {
 
 /* A rule must spell out a private address: one for many hosts was written with the internet in mind. */
 static void examine_host(const struct guard *guard, const struct action *action, struct finding *finding) {
-    struct str name = str_of(action->target);
-    AUTO_FREE char *host = str_dup(str_without_end(name, "."));
+    AUTO_FREE char *host = str_dup(str_without_end(str_of(action->target), "."));
     bool is_private = url_is_private(action->url);
     AUTO_FREE char *why =
         xformat("it would reach %s, %s", host, is_private ? "a private address" : "on the network");
@@ -247,7 +241,7 @@ static void examine_connection(const struct guard *guard, const struct action *a
     struct strings *offered = &finding->verdict->rules;
     const char *registry = hosts_add_registry(offered, to);
     if (!registry)
-        strings_take(offered, xformat("net:%s", by_name ? to->host : place));
+        strings_addf(offered, "net:%s", by_name ? to->host : place);
     if (guard->mode == MODE_FULL && !by_name && !registry) /* any script that a build runs could ask */
         finding->barred = "even in full mode, a private address needs net:HOST:PORT under `allow`";
     buf_addf(&finding->verdict->reason, "it would connect to %s%s%s%s", to->port == 443 ? to->host : place,
@@ -260,11 +254,13 @@ static void examine(const struct guard *guard, const struct action *action, stru
     case EFFECT_NONE:
         break;
     case EFFECT_READ:
-    case EFFECT_WRITE:
-        examine_path(guard, action->target, action->effect == EFFECT_WRITE, finding);
-        if (modes[guard->mode].by_need[finding->need] == DECISION_ASK)
-            offer_path(guard, action->target, action->effect == EFFECT_WRITE, finding);
+    case EFFECT_WRITE: {
+        AUTO_FREE char *path = spellings_apply(&guard->places->spellings, action->target);
+        examine_path(guard, path, action->effect == EFFECT_WRITE, finding);
+        if (by_mode(guard, finding) == DECISION_ASK)
+            offer_path(guard, path, action->effect == EFFECT_WRITE, finding);
         break;
+    }
     case EFFECT_RUN:
         examine_command(guard, action, finding);
         if (action->secret)
@@ -297,7 +293,7 @@ static bool is_outside(const struct guard *guard, const cJSON *only, const struc
                                                            [EFFECT_FETCH] = "fetch:"};
     AUTO_JSON cJSON *own = cJSON_CreateArray();
     json_each (rule, kinds[action->effect] ? only : NULL)
-        if (str_starts(str_of(rule->valuestring), kinds[action->effect]))
+        if (text_starts(rule->valuestring, kinds[action->effect]))
             json_push(own, json_copy(rule));
     if (!json_first(own) || action->effect != EFFECT_RUN)
         return json_first(own) && !rules_find(guard, own, action);
@@ -315,11 +311,10 @@ static const char *find_with_files(const struct guard *guard, const cJSON *list,
 
 static void examine_restrictions(const struct guard *guard, const struct action *action,
                                  struct finding *finding) {
-    if (!finding->denied_by)
-        finding->denied_by = rules_find(guard, rules(guard, "deny"), action);
+    finding->denied_by = rules_find(guard, rules(guard, "deny"), action);
     const char *named =
         action->effect == EFFECT_RUN ? rules_find_named_file(guard, rules(guard, "deny"), action) : NULL;
-    if (str_starts(str_of(named), "tool-"))
+    if (text_starts(named, "tool-"))
         finding->denied_by = named;
     if (action->effect == EFFECT_RUN && action->access == ACCESS_NETWORK &&
         has_rule(rules(guard, "deny"), "net:", "*"))
@@ -341,7 +336,7 @@ static void examine_restrictions(const struct guard *guard, const struct action 
 }
 
 static enum decision decide(const struct guard *guard, const struct finding *finding) {
-    enum decision decision = modes[guard->mode].by_need[finding->need];
+    enum decision decision = by_mode(guard, finding);
     if (finding->denied_by || finding->barred || decision == DECISION_REFUSE)
         return DECISION_REFUSE;
     return finding->asked_by || (decision == DECISION_ASK && !finding->granted) ? DECISION_ASK
@@ -379,9 +374,7 @@ void policy_decide(const struct guard *guard, const struct action *action, struc
 }
 
 bool policy_may_read(const struct guard *guard, const char *path) {
-    AUTO(verdict_release) struct verdict verdict = {0};
-    struct finding finding = {.verdict = &verdict};
-    examine_path(guard, path, false, &finding);
-    examine_restrictions(guard, &(struct action){EFFECT_READ, .target = (char *)path}, &finding);
-    return decide(guard, &finding) == DECISION_ALLOW;
+    AUTO(verdict_release) struct verdict verdict;
+    policy_decide(guard, &(struct action){EFFECT_READ, .target = (char *)path}, &verdict);
+    return verdict.decision == DECISION_ALLOW;
 }

@@ -5,8 +5,8 @@
 #include "guard/command_line.h"
 #include "guard/places.h"
 
+#include "base/data.h"
 #include <fnmatch.h>
-#include <sys/stat.h>
 
 enum {
     MAX_TOUCHED = 100
@@ -63,7 +63,7 @@ const char *rules_find_path(const char *root, const cJSON *rules, const char *pa
 
 static void add_of_kind(cJSON **found, const cJSON *rules, const char *prefix) {
     json_each (rule, rules)
-        if (str_starts(str_of(rule->valuestring), prefix))
+        if (text_starts(rule->valuestring, prefix))
             json_push(*found = *found ? *found : cJSON_CreateArray(), json_copy(rule));
 }
 
@@ -115,11 +115,8 @@ const char *rules_find_operation(const char *root, const cJSON *rules, const str
 /* Whether the program's operands are files whose content it shows or copies. For the others a word such as
  * `build` is as likely a subcommand as the folder of that name. */
 static bool reads_files(const struct simple_command *command) {
-    AUTO_FREE char *word = xformat(" %s ", path_name(command->words.items->text));
-    return strstr(
-        " cat tac head tail less more nl sed awk grep egrep rg ag cut sort uniq diff jq yq strings xxd od "
-        "base64 cp tar zip cd ",
-        word);
+    return json_has_string(json_get(data_json("guard-commands.json"), "readers"),
+                           path_name(command->words.items->text));
 }
 
 static void add_paths(struct strings *paths, const struct guard *guard, const struct action *action,
@@ -151,7 +148,7 @@ void rules_add_touched(struct strings *paths, const struct guard *guard, const s
 }
 
 void rules_add_asked(struct strings *asked, const struct guard *guard, const struct action *action) {
-    AUTO(strings_release) struct strings paths = {0};
+    AUTO_STRINGS(paths);
     const cJSON *rules = json_get(guard->settings->values, "ask");
     if (json_first(rules))
         add_paths(&paths, guard, action, true);
@@ -169,7 +166,7 @@ const char *rules_find_limit(const struct guard *guard, const char *path) {
 
 const char *rules_find_named_file(const struct guard *guard, const cJSON *rules,
                                   const struct action *action) {
-    AUTO(strings_release) struct strings paths = {0};
+    AUTO_STRINGS(paths);
     const char *found = NULL;
     if (json_first(rules))
         add_paths(&paths, guard, action, true);

@@ -55,8 +55,7 @@ static void add_actions(struct script *script, const struct wrapper *wrapper) {
         if (!json_has_string(json_get(wrapper->traits, "actions"), wrapper->words[at].text))
             continue;
         size_t from = ++at;
-        while (at < wrapper->len && !streq(wrapper->words[at].text, ";") &&
-               !streq(wrapper->words[at].text, "+"))
+        while (at < wrapper->len && !is_one_of(wrapper->words[at].text, "; +"))
             at++;
         add_wrapped(script, wrapper, from, at);
     }
@@ -91,8 +90,7 @@ static void unwrap(struct script *script, const struct wrapper *wrapper) {
     } else if (json_get_bool(wrapper->traits, "joins")) {
         add_script(script, wrapper, at, wrapper->len);
     } else if (json_get_bool(wrapper->traits, "shell")) {
-        script->opaque |= at == wrapper->len || streq(wrapper->words[at].text, "$_") ||
-                          streq(wrapper->words[at].text, "/dev/stdin");
+        script->opaque |= at == wrapper->len || is_one_of(wrapper->words[at].text, "$_ /dev/stdin");
         if (has_script && at < wrapper->len)
             add_script(script, wrapper, at, at + 1);
     } else {

@@ -9,9 +9,15 @@ struct script_word {
     bool literal; /* the program gets exactly `text`: it holds no expansion, wildcard or `~` */
 };
 
+/* The first is the program. */
+struct words {
+    struct script_word *items;
+    size_t len, cap;
+};
+
 /* A program and its arguments, without assignments and redirections. It has at least one word. */
 struct simple_command {
-    VEC(struct script_word) words;
+    struct words words;
     /* 1 + the index of the command that runs this one, as `timeout 5 make` runs `make`; otherwise 0. */
     size_t wrapper;
     /* It does nothing but run the command that it wraps, as that stands. */

@@ -13,10 +13,6 @@
 
 #define DELETED "none"
 
-bool history_git(const struct history *history, const char *const *args, struct str input, struct buf *out) {
-    return git_run((struct git_call){history->root, args, .input = input}, out);
-}
-
 /* Returns false if a file has changed too lately to tell the next change by. */
 static bool add_stamp(struct buf *stamp, const char *folder, const char *name) {
     AUTO_FREE char *path = path_join(folder, name);

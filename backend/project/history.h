@@ -5,16 +5,13 @@
 #include "base/buf.h"
 
 struct history {
-    const char *git, *root; /* borrowed; the work tree */
-    struct buf tips;        /* the commits that the refs led to when we last looked, a line each */
-    struct buf stamp;       /* of the refs' files at that time */
-    struct strings names;   /* of the files and folders that it can be asked about */
-    struct strings log;     /* their changes, once asked for: one walk of the history serves them all */
+    const char *root;     /* borrowed; the work tree */
+    struct buf tips;      /* the commits that the refs led to when we last looked, a line each */
+    struct buf stamp;     /* of the refs' files at that time */
+    struct strings names; /* of the files and folders that it can be asked about */
+    struct strings log;   /* their changes, once asked for: one walk of the history serves them all */
     bool logged;
 };
-
-/* Runs git, such that the repository's settings can make it run nothing else. Adds its output. */
-bool history_git(const struct history *history, const char *const *args, struct str input, struct buf *out);
 
 /* Takes the refs as they are now, and `paths` as all that the functions below will be asked about. If a
  * command is `suspect` of moving the refs, the new versions of those files are marked as its own, but for

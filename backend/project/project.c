@@ -100,10 +100,6 @@ struct guard project_guard(const struct project *project, const char *cwd) {
                           .mode = MODE_AUTO};
 }
 
-const char *project_git(struct project *project) {
-    return NULL;
-}
-
 static void survey(void *ctx) {
     struct project *project = ctx;
     survey_update(project->survey, &project->obeyed, &project->next);

@@ -45,9 +45,6 @@ void project_close(struct project **held);
 /* A guard in auto mode, which borrows the project and the resolved `cwd`. */
 struct guard project_guard(const struct project *project, const char *cwd);
 
-/* The git to run on a worker, or NULL. It lasts as long as the project. */
-const char *project_git(struct project *project);
-
 /* From now on, `found.denied` also has what the wildcards of these `read:` rules match. */
 void project_look_for(struct project *project, const cJSON *rules);
 /* Calls on_done, from the loop, once `found` is no older than this call. */

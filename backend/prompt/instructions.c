@@ -1,5 +1,6 @@
 #include "prompt/instructions.h"
 
+#include "base/data.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/path.h"
@@ -60,7 +61,7 @@ static void add_file(struct gathering *g, const char *path, int hops);
 /* Adds the `@path` words of a line that are outside code spans. */
 static void find_imports(struct str line, struct strings *imports) {
     bool in_code = false;
-    for (struct str word; str_next(&line, ' ', &word);) {
+    str_each (word, line, ' ') {
         size_t ticks = str_count(word, '`');
         word = str_strip(str_trim(word), "(*_", ".,;:!?)*");
         if (!in_code && !ticks && str_skip(&word, "@") && word.len)
@@ -113,7 +114,7 @@ static bool add_text(struct gathering *g, const char *path, struct str text) {
 }
 
 static void add_with_imports(struct gathering *g, const char *path, struct str text, int hops) {
-    AUTO(strings_release) struct strings imports = {0};
+    AUTO_STRINGS(imports);
     AUTO_BUF(body);
     add_body(&body, text, &imports);
     scrub(g->sources->guard, &body);
@@ -200,11 +201,11 @@ static void add_rule(struct gathering *g, const char *path, const struct place *
         return;
     struct frontmatter parts = frontmatter_split(buf_str(&text));
     AUTO_JSON cJSON *meta = frontmatter_parse(parts.yaml);
-    AUTO(strings_release) struct strings globs = {0};
+    AUTO_STRINGS(globs);
     bool always = frontmatter_says(meta, "alwaysapply", true);
-    for (const char *const *key = (const char *const[]){"paths", "globs", "applyto", NULL}; *key && !always;
-         key++)
-        frontmatter_list(json_get(meta, *key), &globs);
+    json_each (member, always ? NULL : meta)
+        if (is_one_of(member->string, "paths globs applyto"))
+            frontmatter_list(member, &globs);
     if (globs.len) {
         sources_say(g->sources->notes, "%s: sent when a file like %s is touched", path, globs.items[0]);
         for (size_t i = 0; g->touched && i < globs.len; i++)
@@ -253,38 +254,34 @@ static void add_place(struct gathering *g, const char *folder, const struct plac
     }
 }
 
-/* Takes `home`. `names` ends with NULL. */
-static void add_users(struct gathering *g, char *home, const char *const *names) {
-    AUTO_FREE char *folder = home;
-    for (g->home = folder; *names; names++)
-        add_place(g, folder, &(struct place){.name = *names});
+/* Adds the `names`, which have a space between them, in `folder` or else in `home`. Takes `home`. */
+static void add_users(struct gathering *g, char *home, const char *folder, const char *names) {
+    g->home = home;
+    str_each (name, str_of(names), ' ')
+        add_place(g, folder ? folder : home,
+                  &(struct place){.name = path_format("%.*s", STR_ARGS(name)).text});
     g->home = NULL;
+    free(home);
 }
 
 /* Claude Code also reads the folders above a project. Only those in home are the user's own: others may be
  * anyone's, as /tmp is, or another repository. */
 static void add_above(struct gathering *g) {
-    AUTO(strings_release) struct strings folders = {0};
+    AUTO_STRINGS(folders);
     AUTO_FREE char *home = path_resolve(NULL, "~"), *parent = path_parent(g->sources->guard->root);
-    AUTO_FREE char *claude = paths_claude("");
-    g->home = claude;
     sources_add_folders(&folders, home, parent);
     vec_each (folder, &folders) {
         if (!streq(*folder, home) && paths_is_work_tree(*folder))
             break;
-        add_place(g, *folder, &(struct place){.name = "CLAUDE.md"});
-        add_place(g, *folder, &(struct place){.name = "CLAUDE.local.md"});
+        add_users(g, paths_claude(""), *folder, "CLAUDE.md CLAUDE.local.md");
     }
-    g->home = NULL;
 }
 
 static bool has_own(const struct strings *folders) {
     vec_each (folder, folders)
-        for (const struct place *place = places; !place->fallback; place++) {
-            AUTO_FREE char *path = path_join(*folder, place->name);
-            if (file_exists(path))
+        for (const struct place *place = places; !place->fallback; place++)
+            if (file_exists(path_format("%s/%s", *folder, place->name).text))
                 return true;
-        }
     return false;
 }
 
@@ -298,7 +295,7 @@ static void add_folder(struct gathering *g, const char *folder) {
     if (g->touched && !g->covered)
         library_add_list(&skills, g->sources, LIBRARY_SKILL, folder);
     add_text(g, folder, str_trim(buf_str(&skills)));
-    for (size_t i = 0; i < 2 && !path_within(guard->cwd, folder); i++) {
+    for (size_t i = 0; i < 2 && g->sources->notes && !path_within(guard->cwd, folder); i++) {
         AUTO_FREE char *path = path_join(folder, i ? ".claude/settings.local.json" : ".claude/settings.json");
         if (file_exists(path))
             sources_say(g->sources->notes, "%s: its deny and ask rules apply when you work in its folder",
@@ -309,16 +306,16 @@ static void add_folder(struct gathering *g, const char *folder) {
 static void add_all_users(struct gathering *g) {
     g->base = g->sources->guard->root;
     g->covered = g->touched;
-    add_users(g, xstrdup(CLAUDE_MANAGED_FOLDER), (const char *const[]){"CLAUDE.md", NULL});
-    add_users(g, paths_config(""), (const char *const[]){"AGENTS.md", "CLAUDE.md", "rules/", NULL});
-    add_users(g, paths_claude(""), (const char *const[]){"CLAUDE.md", "rules/", NULL});
-    add_users(g, paths_codex(""), (const char *const[]){"AGENTS.md", NULL});
+    add_users(g, xstrdup(CLAUDE_MANAGED_FOLDER), NULL, "CLAUDE.md");
+    add_users(g, paths_config(""), NULL, "AGENTS.md CLAUDE.md rules/");
+    add_users(g, paths_claude(""), NULL, "CLAUDE.md rules/");
+    add_users(g, paths_codex(""), NULL, "AGENTS.md");
     add_above(g);
 }
 
 static void gather(struct gathering *g, struct buf *out) {
     const struct guard *guard = g->sources->guard;
-    AUTO(strings_release) struct strings folders = {0};
+    AUTO_STRINGS(folders);
     sources_add_folders(&folders, guard->root, guard->cwd);
     if (!g->visited->folders.len) {
         g->visited->has_own = has_own(&folders);
@@ -356,26 +353,11 @@ static bool is_in(const void *text, struct str piece) {
     return str_find(buf_str(text), piece);
 }
 
-/* What other agents read and we do not, in the project and in home. */
-static void note_foreign(const struct sources *sources) {
-    static const char *const files[][2] = {
-        {".claude.json", "put its servers under `mcp` in the settings"},
-        {".claude/plugins", "link the skills that you want into ~/.claude/skills"},
-        {".codex/config.toml", "put its servers under `mcp` in the settings"},
-        {".codex/hooks.json", "put them under `hooks` in the settings"},
-        {".codex/rules", "put them under `deny` and `ask` in the settings"},
-        {".codex/agents", "agents are Markdown files here"},
-        {".cursor/mcp.json", "a project's servers go in .mcp.json"},
-        {".github/agents", "agents go in .claude/agents"},
-        {".github/prompts", "templates go in .claude/commands"},
-        {".github/skills", "skills go in .agents/skills"},
-        {"GEMINI.md", "import it from AGENTS.md"},
-    };
-    for (size_t i = 0; i < 2 * COUNT(files); i++) {
-        AUTO_FREE char *path = path_join(i % 2 ? path_home() : sources->guard->root, files[i / 2][0]);
-        if (file_exists(path))
-            sources_say(sources->notes, "%s: not read; %s", path, files[i / 2][1]);
-    }
+/* What other agents read and we do not. */
+static void note_foreign(const struct sources *sources, const char *folder) {
+    json_each (advice, data_json("foreign-set-ups.json"))
+        if (file_exists(path_format("%s/%s", folder, advice->string).text))
+            sources_say(sources->notes, "%s/%s: not read; %s", folder, advice->string, advice->valuestring);
 }
 
 void instructions_explain(const struct sources *sources, const struct strings *files) {
@@ -383,7 +365,8 @@ void instructions_explain(const struct sources *sources, const struct strings *f
                                         "/.claude/", "/.agents/", "/.cursor"};
     AUTO_BUF(prompt);
     AUTO(visited_release) struct visited visited = {0};
-    note_foreign(sources);
+    note_foreign(sources, sources->guard->root);
+    note_foreign(sources, path_home());
     instructions_add(&prompt, sources);
     library_add_list(&prompt, sources, LIBRARY_AGENT, NULL);
     AUTO(library_release) struct library templates = {0};

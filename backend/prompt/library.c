@@ -117,7 +117,7 @@ static void limit_tools(const struct scan *scan, struct library_entry *entry, co
         struct str server = str_of(*rule); /* a lazy server's tools are reached through one of its name */
         const char *end = str_skip(&server, "mcp__") ? strstr(server.data, "__") : NULL;
         if (server.data != *rule)
-            strings_take(&names, xformat("mcp_%.*s", STR_ARGS(end ? str_between(server.data, end) : server)));
+            strings_addf(&names, "mcp_%.*s", STR_ARGS(end ? str_between(server.data, end) : server));
     }
     if (strings_has(&names, "bash"))
         strings_add(&names, "bash_output");
@@ -135,7 +135,7 @@ static bool is_key(const char *spelled, const char *key) {
 
 /* False if there is more to a name than a name has, such as a quote from a word processor. */
 static bool deny_tools(const struct scan *scan, const char *path, const cJSON *tools, struct strings *deny) {
-    AUTO(strings_release) struct strings listed = {0};
+    AUTO_STRINGS(listed);
     frontmatter_list(tools, &listed);
     vec_each (rule, &listed) {
         for (const char *c = *rule; *c && *c != '('; c++)
@@ -157,11 +157,11 @@ static bool is_unreadable(const struct library_entry *entry, struct str yaml) {
     for (size_t i = entry->kind != LIBRARY_AGENT; i < COUNT(keys); i++)
         if (!json_get(entry->meta, keys[i]) && str_count(frontmatter_find(yaml, keys[i]), ':') > 1)
             return true;
-    for (struct str rest = yaml, line; str_next(&rest, '\n', &line);)
+    str_each (line, yaml, '\n')
         if (line.len && isblank((unsigned char)*line.data) &&
             str_starts(str_trim(line), "disallowedTools:") && !json_get(entry->meta, "disallowedtools"))
             return true;
-    return !yaml.data && str_starts(str_of(entry->body), "---\n") && strcasestr(entry->body, "tools:");
+    return !yaml.data && text_starts(entry->body, "---\n") && strcasestr(entry->body, "tools:");
 }
 
 static void read_limits(const struct scan *scan, struct library_entry *entry, struct str yaml) {
@@ -169,7 +169,7 @@ static void read_limits(const struct scan *scan, struct library_entry *entry, st
     bool understood = !is_unreadable(entry, yaml), unknown_mode = false;
     json_each (member, entry->meta) {
         const char *key = member->string;
-        AUTO_FREE char *word = xformat(" %s ", json_get_text(entry->meta, key));
+        AUTO_FREE char *mode = str_dup_lower(str_of(json_get_string(entry->meta, key)));
         if (scan->kind == LIBRARY_AGENT && (is_key(key, "tools") || is_key(key, "allowedtools")))
             limit_tools(scan, entry, member);
         else if (is_key(key, "disallowedtools"))
@@ -178,10 +178,10 @@ static void read_limits(const struct scan *scan, struct library_entry *entry, st
             entry->read_only |= !frontmatter_says(entry->meta, key, false);
         else if (!is_key(key, "approval") && !is_key(key, "permissionmode"))
             continue;
-        else if (strcasestr(" read-only readonly plan ", word))
+        else if (is_one_of(mode, "read-only readonly plan"))
             entry->read_only = true;
         else
-            unknown_mode |= !strcasestr(" auto full default acceptEdits bypassPermissions ", word);
+            unknown_mode |= !is_one_of(mode, "auto full default acceptedits bypasspermissions");
     }
     bool guarded = str_find(frontmatter_find(yaml, "hooks"), str_of("PreToolUse"));
     if (guarded || unknown_mode) {
@@ -256,12 +256,11 @@ static struct str markdown_stem(struct str name) {
 
 /* A file in a subfolder is named `subfolder:file`; `prefix` holds that start. */
 static void scan_folder(struct scan *scan, const char *folder, const char *prefix, int depth) {
-    AUTO(strings_release) struct strings names = {0};
+    AUTO_STRINGS(names);
     file_list(folder, &names);
     vec_each (name, &names)
         if (scan->kind == LIBRARY_SKILL && depth && strcasecmp(*name, "SKILL.md") == 0) {
-            AUTO_FREE char *path = path_join(folder, *name);
-            add_file(scan, str_of(path_name(folder)), path);
+            add_file(scan, str_of(path_name(folder)), path_format("%s/%s", folder, *name).text);
             return;
         }
     vec_each (name, &names) {
@@ -283,10 +282,8 @@ static void scan_folder(struct scan *scan, const char *folder, const char *prefi
 }
 
 static void scan_project(struct scan *scan, const char *base) {
-    for (const char *const *place = places[scan->kind].project; *place; place++) {
-        AUTO_FREE char *folder = path_join(base, *place);
-        scan_folder(scan, folder, "", 0);
-    }
+    for (const char *const *place = places[scan->kind].project; *place; place++)
+        scan_folder(scan, path_format("%s/%s", base, *place).text, "", 0);
 }
 
 /* Takes `folder`. */
@@ -301,7 +298,7 @@ static int compare_entries(const void *a, const void *b) {
 
 void library_load(struct library *library, const struct sources *sources, enum library_kind kind) {
     struct scan scan = {.sources = sources, .kind = kind};
-    AUTO(strings_release) struct strings folders = {0};
+    AUTO_STRINGS(folders);
     sources_add_folders(&folders, sources->guard->root, sources->guard->cwd);
     for (size_t i = folders.len; i > 0; i--)
         scan_project(&scan, folders.items[i - 1]);
@@ -391,7 +388,8 @@ void library_add_list(struct buf *out, const struct sources *sources, enum libra
         library_load(&scan.found, sources, kind);
     AUTO_BUF(list);
     size_t room = MAX_DESCRIPTION_BYTES;
-    for (add_lines(&list, sources, &scan.found, room); list.len > MAX_LIST_BYTES && room;) {
+    add_lines(&list, sources, &scan.found, room);
+    while (list.len > MAX_LIST_BYTES && room) {
         buf_clear(&list);
         room = room > MIN_DESCRIPTION_BYTES ? room / 2 : 0;
         if (room)

@@ -119,15 +119,14 @@ static bool has_zero(const char *body) {
 
 /* The length of the placeholder at `at`, or 0. `index` is that of its argument, or SIZE_MAX for all. */
 static size_t placeholder_len(const struct filling *f, const char *at, size_t *index) {
-    struct str rest = str_of(at);
     char *end;
     *index = SIZE_MAX;
-    if (str_skip(&rest, "$ARGUMENTS[") && isdigit((unsigned char)*rest.data)) {
-        *index = strtoul(rest.data, &end, 10);
+    if (text_starts(at, "$ARGUMENTS[") && isdigit((unsigned char)at[strlen("$ARGUMENTS[")])) {
+        *index = strtoul(at + strlen("$ARGUMENTS["), &end, 10);
         if (*end == ']')
             return (size_t)(end + 1 - at);
     }
-    if (str_starts(str_of(at), "$ARGUMENTS"))
+    if (text_starts(at, "$ARGUMENTS"))
         return strlen("$ARGUMENTS");
     for (*index = 0; *index < f->names.len; ++*index) {
         size_t len = strlen(f->names.items[*index]);
@@ -141,7 +140,7 @@ static size_t placeholder_len(const struct filling *f, const char *at, size_t *i
 /* Adds what the `$` at `at` stands for, and returns where the text goes on. What has no argument stays. */
 static const char *fill_one(struct buf *out, struct filling *f, const char *at, bool escaped) {
     json_each (variable, f->variables)
-        if (strncmp(at, variable->string, strlen(variable->string)) == 0) {
+        if (text_starts(at, variable->string)) {
             buf_adds(out, variable->valuestring);
             return at + strlen(variable->string);
         }
@@ -154,7 +153,7 @@ static const char *fill_one(struct buf *out, struct filling *f, const char *at, 
         return at + len;
     }
     len = placeholder_len(f, at, &index);
-    bool named = len && !isdigit((unsigned char)at[1]) && strncmp(at, "$ARGUMENTS", 10) != 0;
+    bool named = len && !isdigit((unsigned char)at[1]) && !text_starts(at, "$ARGUMENTS");
     if (escaped && (len || isdigit((unsigned char)at[1])))
         buf_set_len(out, out->len - 1);
     if (escaped || !len || (index != SIZE_MAX && index >= f->words.len && !named)) {
@@ -176,22 +175,31 @@ static void add_filled(struct buf *out, struct filling *f, const char *text) {
     buf_adds(out, text);
 }
 
+static void add_command(struct strings *commands, struct filling *f, struct str source) {
+    AUTO_FREE char *written = str_dup(str_trim(source));
+    AUTO_BUF(command);
+    add_filled(&command, f, written);
+    strings_add(commands, command.len ? command.data : NULL);
+}
+
 /* !`command` after white space, and fences that open with ```!. They are found in the file, so that an
  * argument never becomes one. */
-static void find_commands(struct strings *commands, struct filling *f, const char *body) {
-    for (const char *at = body, *end; (at = strchr(at, '!')); at++) {
-        bool fenced = at - body >= 3 && strncmp(at - 3, "```!\n", 5) == 0;
-        if (!fenced && (at[1] != '`' || (at > body && !isspace((unsigned char)at[-1]))))
+static void find_commands(struct strings *commands, struct filling *f, struct str body) {
+    for (struct str line, command; str_next(&body, '\n', &line);) {
+        struct str marks = syntax_fence(line), inside = body;
+        if (marks.len && str_is(str_from(str_trim(line), marks.len), "!")) {
+            bool closed = false;
+            while (!closed && str_next(&body, '\n', &line))
+                closed = syntax_closes_fence(line, marks);
+            add_command(commands, f, str_between(inside.data, closed ? line.data : inside.data));
             continue;
-        if (!(end = strstr(at + 2, fenced ? "```" : "`")) ||
-            (!fenced && str_count(str_between(at, end), '\n')))
-            continue;
-        AUTO_FREE char *written = str_dup(str_trim(str_between(at + 2, end)));
-        AUTO_BUF(command);
-        add_filled(&command, f, written);
-        if (command.len)
-            strings_add(commands, command.data);
-        at = end;
+        }
+        for (const char *start = line.data, *at; (at = str_find(line, str_of("!`")));) {
+            line = str_between(at + 2, str_end(line));
+            if ((at == start || isspace((unsigned char)at[-1])) && str_find(line, str_of("`")) &&
+                str_next(&line, '`', &command))
+                add_command(commands, f, command);
+        }
     }
 }
 
@@ -210,7 +218,7 @@ static void fill(struct expansion *expansion, const struct library_entry *entry,
         slash_take_word(&left);
     if (left.len)
         buf_addf(&expansion->text, "\n\n%.*s", STR_ARGS(left));
-    find_commands(&expansion->commands, f, entry->body);
+    find_commands(&expansion->commands, f, str_of(entry->body));
     strings_release(&f->words);
     strings_release(&f->names);
 }

@@ -11,14 +11,14 @@ enum {
 };
 
 void sources_say(struct strings *list, const char *format, ...) {
+    if (!list)
+        return;
     AUTO_BUF(line);
     va_list args;
     va_start(args, format);
-    if (list)
-        buf_addv(&line, format, args);
+    buf_addv(&line, format, args);
     va_end(args);
-    if (list)
-        strings_add_once(list, line.data);
+    strings_add_once(list, line.data);
 }
 
 /* A tool's folder may be secret for its tokens; the Markdown in it is not. */

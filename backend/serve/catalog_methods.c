@@ -4,7 +4,6 @@
 #include "base/path.h"
 #include "base/version.h"
 #include "config/paths.h"
-#include "config/settings_file.h"
 #include "io/work.h"
 #include "project/walk.h"
 #include "prompt/slash.h"
@@ -131,12 +130,6 @@ static void list_providers(struct exchange *exchange) {
     answer_in_project(exchange, providers_in);
 }
 
-static void add_to_providers(cJSON *settings, const void *layer) {
-    if (!cJSON_IsObject(cJSON_GetObjectItem(settings, "providers"))) /* in whatever case it was typed */
-        json_set(settings, "providers", cJSON_CreateObject());
-    catalog_merge(cJSON_GetObjectItem(settings, "providers"), layer);
-}
-
 /* The settings may be shared or committed, so they only say where the key is. */
 static void save_key(struct exchange *exchange) {
     const char *provider = exchange_string(exchange, "name");
@@ -146,10 +139,9 @@ static void save_key(struct exchange *exchange) {
     struct error err = {0};
     buf_adds(&command, "cat ");
     buf_add_quoted(&command, path);
-    AUTO_FREE char *settings = paths_config("settings.json");
-    AUTO_JSON cJSON *layer = json_object(provider, json_object("api_key_cmd", json_string(command.data)));
     if (file_write(path, str_trim(str_of(exchange_string(exchange, "key"))), PRIVATE_FILE, &err) &&
-        settings_file_update(settings, add_to_providers, layer, &err))
+        settings_save("providers",
+                      json_object(provider, json_object("api_key_cmd", json_string(command.data))), &err))
         exchange_reply(exchange, cJSON_CreateObject());
     else
         exchange_fail(exchange, &err);

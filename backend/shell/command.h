@@ -1,42 +1,40 @@
-/* The inside of the shell, for its own files. shell.c takes a command from its start to its end, and each of
- * the others attends to one side of it. */
+/* The inside of the shell, for its own files. Each command has a fiber (io/fiber.h), on which shell.c takes
+ * it from its start to its end. Each of the other files attends to one side of it. */
 #pragma once
 
 #include "call/approval.h"
 #include "sandbox/network/proxy.h"
 #include "sandbox/sandbox.h"
+#include "shell/autorun.h"
 #include "shell/jobs.h"
 #include "shell/output.h"
 
+/* Once it is closed, it lasts until its commands' fibers have ended. They look after each wait. */
 struct shell {
-    struct workspace *workspace;
+    struct workspace *workspace; /* NULL once it is closed */
+    struct project *project;
+    size_t holders;
     struct sandbox *sandbox;
-    struct inspector *inspector;
     VEC(struct shell_command *) commands;
     struct jobs jobs;
     VEC(struct forward *) forwards;
     struct relays relays;
-    struct buf news; /* of jobs, for the next result */
-    struct timer *starter;
+    struct autorun autorun;
+    bool inspecting;   /* for one command at a time */
+    bool recovered;    /* from killed processes */
     bool warned;       /* that there is no sandbox */
     const char *terms; /* how the sandbox differs from what the tool says, as last told; or NULL */
-};
-
-enum stage {
-    STAGE_NEW,     /* the project is being inspected for it */
-    STAGE_WAITING, /* for its executor */
-    STAGE_RUNNING,
-    STAGE_ENDED, /* its changes are being recorded, and then inspected */
-    STAGE_HELD,  /* between those two, while its question about a host is still open */
+    struct buf news;   /* of jobs, for the next result */
 };
 
 struct shell_command {
-    struct shell *shell; /* NULL once that is closed */
+    struct shell *shell;
     struct shell_request request;
     char *text, *cwd, *call, *secret; /* copies of the request's; `text` is NULL for a check */
-    enum stage stage;
+    void *sleeper;                    /* its fiber, while that is in command_sleep() */
+    struct timer *alarm;
     struct sandbox_needs needs;
-    bool sandboxed;
+    bool sandboxed;            /* from its start until its last inspection */
     struct run *run;           /* while it runs */
     struct recorder *recorder; /* from its start until its changes are written */
     struct timer *deadline;
@@ -45,7 +43,7 @@ struct shell_command {
     struct buf unshown; /* for on_progress */
     struct timer *progress;
     struct strings notes; /* see command_note() */
-    bool explained;       /* its failure needs no hint about the sandbox */
+    bool denied;          /* see struct recording */
     struct shell_result result;
 
     struct {
@@ -54,7 +52,8 @@ struct shell_command {
         struct strings written; /* see recorder_take_written() */
         struct buf fetched;     /* see recorder_add_fetched() */
         uint64_t due_ms;        /* once it has written an autorun file; else 0 */
-        uint64_t paused_ms;     /* when it was paused for that; else 0 */
+        bool paused;            /* for that */
+        struct approval approval;
     } inspection;
 
     struct {
@@ -86,31 +85,32 @@ struct shell_command {
 
 /* It is made on first need. */
 struct shell *shell_of(struct workspace *workspace);
+/* Waits until anything may have changed for the command, or for `ms` unless that is 0. Returns whether the
+ * shell is still open. */
+bool command_sleep(struct shell_command *c, uint64_t ms);
+/* Ends that wait for all commands of the shell `ctx`, from the loop. */
+void shell_wake(void *ctx);
 /* Tells the model what we refused the command, or failed to do for it: once, with the next of its output. */
 void command_note(struct shell_command *c, const char *format, ...) PRINTF(2);
-/* approval_ask() about the command. Takes `request`, which needs only what is particular to the question. */
-void command_ask(struct shell_command *c, struct approval *approval, cJSON *request, approval_fn *on_answer,
-                 void *ctx);
+/* Adds the command to the `request` for an approval, and returns that. */
+cJSON *command_question(const struct shell_command *c, cJSON *request);
 /* The user has answered. The time that they took is not the command's, so its limit starts again. */
 void command_resume(struct shell_command *c);
 
 /* inspection.c: what is done about the project around each sandboxed command. Before it, we learn what to
  * hide and protect. During and after it, we deal with what no mount could prevent: new hazards, copies of
- * stand-ins, and changes to autorun files. One inspection runs at a time, off the loop. */
+ * stand-ins, and changes to autorun files. The first three wait. */
 
-struct inspector *inspector_new(struct shell *shell);
-/* For a command that is new, or has ended. on_done gets the command, once, never before this returns. */
-void inspection_start(struct shell_command *c, callback_fn *on_done);
+/* These two return whether the shell is still open. */
+bool inspect_before(struct shell_command *c);
+bool inspect_after(struct shell_command *c);
+void inspect_while_running(struct shell_command *c);
 /* Call it just before a sandboxed command runs. */
-void inspection_watch(struct shell_command *c);
+void inspection_save_baseline(struct shell_command *c);
 /* Takes over what its recorder has seen. */
 void inspection_consult_recorder(struct shell_command *c);
-/* Takes back the question about its changes, if that is open, as if the user had said no. */
-void inspection_withdraw(struct shell_command *c);
 /* Deals with the hazards that running commands have made: see hazards_disarm(). */
-void inspector_disarm(struct inspector *inspector, bool everywhere);
-/* No callback runs from now on. */
-void inspector_close(struct inspector *inspector);
+void inspection_disarm(struct shell *shell, bool everywhere);
 
 /* connections.c: a sandboxed command's proxy, and the guard, the user and the log behind that. */
 
@@ -125,8 +125,10 @@ void connections_close(struct shell_command *c);
  * on the host's and in the other sandboxes, and the user's services that a rule names appear in each sandbox.
  */
 
-/* Call it when a command starts or stops running. */
+/* Call it when a command is about to run. */
 void ports_update(struct shell *shell);
+/* The same when it no longer does. */
+void ports_leave(struct shell_command *c);
 /* The same when a job's ports have changed. It tells the user and the model of new ones. */
 void ports_announce(struct shell_command *job, const struct listening *listening);
 /* Takes a port on the command's loopback, for it to reach us by. NULL if none is free. */

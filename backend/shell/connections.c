@@ -59,10 +59,10 @@ static void ask(struct shell_command *c, const struct destination *to, const str
     c->connections.asked = (struct destination){xstrdup(to->host), to->port, to->is_private};
     strings_release(&c->connections.offered);
     strings_add_list(&c->connections.offered, &verdict->rules);
-    command_ask(c, &c->connections.approval,
-                json_object("verb", json_string("Connect"), "reason", json_str(buf_str(&verdict->reason)),
-                            "rules", verdict->by_rule ? NULL : json_strings(&verdict->rules)),
-                on_answer, c);
+    cJSON *request =
+        json_object("verb", json_string("Connect"), "reason", json_str(buf_str(&verdict->reason)), "rules",
+                    verdict->by_rule ? NULL : json_strings(&verdict->rules));
+    approval_ask(&c->connections.approval, c->shell->workspace, command_question(c, request), on_answer, c);
 }
 
 static enum decision judge(void *ctx, const struct destination *to, struct buf *why) {

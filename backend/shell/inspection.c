@@ -9,9 +9,8 @@
 #include "guard/origins.h"
 #include "guard/rules.h"
 #include "guard/secrets.h"
-#include "io/work.h"
+#include "io/fiber.h"
 #include "sandbox/intercept.h"
-#include "shell/autorun.h"
 #include "shell/command.h"
 #include "shell/recorder.h"
 
@@ -27,87 +26,55 @@ enum {
 };
 
 struct inspection {
-    struct shell_command *command;
-    bool is_own; /* the command has ended or is paused; otherwise what turns up is the work of jobs */
-    callback_fn *on_done; /* may be NULL */
-};
-
-struct inspector {
-    struct shell *shell; /* NULL once it is closed */
-    struct project *project;
-    VEC(struct inspection) queue; /* the first is under way */
-    bool working;                 /* a worker has it */
-    bool recovered;
-    struct timer *glance, *withdrawn;
-    struct autorun autorun;
-    struct buf tips; /* the history's, which a worker may be changing */
-
-    /* Of the inspection under way: */
+    struct shell *shell;
+    const char *call; /* whose changes ours count as; may be NULL */
     struct activity activity;
     struct strings opened;  /* the secrets whose stand-ins were opened */
     struct strings tainted; /* files with a stand-in's text in them */
     put_backs copies;       /* of stand-ins, which were removed */
-    struct approval approval;
     struct buf remarks;
     bool undone;
 };
 
-struct inspector *inspector_new(struct shell *shell) {
-    struct project *project = project_hold(shell->workspace->project);
-    return NEW(struct inspector, shell, project, .autorun.history.root = project->root);
-}
-
-static void forget_last(struct inspector *in) {
+/* It is the next one's turn. */
+static void inspection_end(struct inspection *in) {
     put_backs_release(&in->copies);
-    put_backs_release(&in->autorun.put_back);
-    strings_release(&in->autorun.doubtful);
+    put_backs_release(&in->shell->autorun.put_back);
+    strings_release(&in->shell->autorun.doubtful);
     activity_release(&in->activity);
     strings_release(&in->opened);
     strings_release(&in->tainted);
     buf_release(&in->remarks);
-    in->undone = false;
+    in->shell->inspecting = false;
+    shell_wake(in->shell);
 }
 
-/* Call it once no worker has the inspector. */
-static bool free_if_closed(struct inspector *in) {
-    in->working = false;
-    if (in->shell)
-        return false;
-    forget_last(in);
-    autorun_release(&in->autorun);
-    buf_release(&in->tips);
-    project_forget_waiter(in->project, in);
-    project_close(&in->project);
-    vec_release(&in->queue);
-    free(in);
-    return true;
-}
-
-/* A sandboxed command that has started and not had its last inspection, for choice one in the foreground. */
-static struct shell_command *find_suspect(const struct inspector *in) {
+/* A sandboxed command, for choice one in the foreground; or NULL. */
+static struct shell_command *find_suspect(const struct shell *shell) {
     struct shell_command *suspect = NULL;
-    vec_each (c, &in->shell->commands)
-        if ((*c)->stage >= STAGE_RUNNING && (*c)->sandboxed && (!suspect || suspect->request.job))
+    vec_each (c, &shell->commands)
+        if ((*c)->sandboxed && (!suspect || suspect->request.job))
             suspect = *c;
     return suspect;
 }
 
 /* Tells the user, and through that command the model. */
-void inspector_disarm(struct inspector *in, bool everywhere) {
-    struct shell_command *suspect = find_suspect(in);
+void inspection_disarm(struct shell *shell, bool everywhere) {
+    struct shell_command *suspect = find_suspect(shell);
     AUTO_BUF(report);
     if (suspect)
-        hazards_disarm(&in->shell->sandbox->hazards, everywhere, !suspect->request.job, &report);
+        hazards_disarm(&shell->sandbox->hazards, everywhere, !suspect->request.job, &report);
     if (!report.len)
         return;
-    host_notice(in->shell->workspace->host, "warn", report.data);
+    host_notice(shell->workspace->host, "warn", report.data);
     if (suspect->result.remarks.len < MAX_REMARKS_BYTES)
         buf_add_line(&suspect->result.remarks, "%s", report.data);
 }
 
 /* Saying what happened. */
 
-static void remark(struct inspector *in, const struct strings *paths, const char *before, const char *after) {
+static void remark(struct inspection *in, const struct strings *paths, const char *before,
+                   const char *after) {
     if (!paths->len)
         return;
     buf_add_line(&in->remarks, "%s", before);
@@ -119,13 +86,11 @@ static void remark(struct inspector *in, const struct strings *paths, const char
 
 /* The command's own changes are in the checkpoint, and a replay of them must end where we did. Those of a
  * killed process are no part of this turn. */
-static void record(struct inspector *in, const char *path, const struct version *from,
+static void record(struct inspection *in, const char *path, const struct version *from,
                    const struct version *to) {
-    const struct shell_command *c = in->queue.items->command;
     struct author author;
     struct checkpoint checkpoint;
-    if (in->activity.notes.len ||
-        !record_author(in->shell->workspace, c->stage == STAGE_NEW ? NULL : c->call, &author))
+    if (in->activity.notes.len || !record_author(in->shell->workspace, in->call, &author))
         return;
     checkpoint_begin(&checkpoint, &author);
     checkpoint_add(&checkpoint, path, from, to);
@@ -133,7 +98,7 @@ static void record(struct inspector *in, const char *path, const struct version 
         ledger_add_turn(author.store, author.turn, NULL);
 }
 
-static void remark_on_secrets(struct inspector *in) {
+static void remark_on_secrets(struct inspection *in) {
     const struct guard *guard = &in->shell->workspace->guard;
     AUTO(strings_release) struct strings grantable = {0}, removed = {0};
     vec_each (path, &in->opened)
@@ -162,14 +127,14 @@ static bool is_denied(const struct guard *guard, const char *path) {
 
 /* Nothing is lost: the refused versions go where the model can read them. `reason` is NULL unless the user
  * said no. */
-static void remark_on_put_back(struct inspector *in, const char *reason) {
+static void remark_on_put_back(struct inspection *in, const char *reason) {
     const struct guard *guard = &in->shell->workspace->guard;
-    if (!in->autorun.put_back.len)
+    if (!in->shell->autorun.put_back.len)
         return;
     AUTO(strings_release) struct strings paths = {0}, stuck = {0};
     AUTO_FREE char *folder = xformat("%s/refused-%s", guard->readable, random_id(6).text);
     bool denied = true;
-    vec_each (change, &in->autorun.put_back) {
+    vec_each (change, &in->shell->autorun.put_back) {
         denied &= is_denied(guard, change->path);
         strings_add(change->failed ? &stuck : &paths, change->path);
         if (S_ISREG(change->refused.mode) && guard->readable)
@@ -191,58 +156,11 @@ static void remark_on_put_back(struct inspector *in, const char *reason) {
     in->undone = true;
 }
 
-/* The steps of an inspection, from the last to the first. */
+/* Offering what was put back. */
 
-static void begin(struct inspector *in);
-
-static void finish(void *ctx) {
-    struct inspector *in = ctx;
-    struct inspection done = *in->queue.items;
-    struct shell_command *c = done.command;
-    bool is_last = done.is_own && !c->inspection.paused_ms;
-    struct buf *remarks = done.is_own ? &c->result.remarks : &in->shell->news;
-    if (in->remarks.len && (is_last || remarks->len < MAX_REMARKS_BYTES))
-        buf_add_line(remarks, "%s", in->remarks.data);
-    c->result.undone |= done.is_own && in->undone;
-    if (is_last) {
-        inspector_disarm(in, true);
-        c->sandboxed = c->inspection.suspect = false;
-        if (!find_suspect(in))
-            hazards_save_baseline(&in->shell->sandbox->hazards, NULL);
-    }
-    vec_remove(&in->queue, 0);
-    forget_last(in);
-    if (in->queue.len)
-        begin(in);
-    if (done.on_done)
-        done.on_done(c); /* which may close us */
-}
-
-static void on_answer(void *ctx, enum consent consent, const char *reason) {
-    struct inspector *in = ctx;
-    struct error err = {0};
-    if (consent != CONSENT_GIVEN)
-        remark_on_put_back(in, consent == CONSENT_DENIED ? str_of(reason).data : NULL);
-    vec_each (change, &in->autorun.put_back)
-        if (consent == CONSENT_GIVEN && (change->failed || autorun_accept(&in->autorun, change, &err)))
-            record(in, change->path, &change->kept, &change->refused);
-    if (err.kind)
-        buf_add_line(&in->remarks, "%s", err.message);
-    in->undone |= err.kind != ERROR_NONE;
-    finish(in);
-}
-
-void inspection_withdraw(struct shell_command *c) {
-    struct inspector *in = c->shell->inspector;
-    if (in->queue.len && in->queue.items->command == c && approval_withdraw(&in->approval)) {
-        remark_on_put_back(in, NULL);
-        timer_set(&in->withdrawn, 0, finish, in);
-    }
-}
-
-static void offer_put_back(struct inspector *in) {
+static enum consent ask_to_keep(struct inspection *in, struct shell_command *c) {
     AUTO_BUF(text);
-    vec_each (change, &in->autorun.put_back) {
+    vec_each (change, &in->shell->autorun.put_back) {
         AUTO(diff_release) struct diff diff = {0};
         AUTO_BUF(name);
         utf8_add_excerpt(&name, str_of(path_relative(change->path, in->shell->workspace->guard.cwd)),
@@ -254,82 +172,45 @@ static void offer_put_back(struct inspector *in) {
         diff_write(&text, &diff, MAX_DIFF_BYTES);
     }
     utf8_repair(&text);
-    command_ask(
-        in->queue.items->command, &in->approval,
-        json_object("verb", json_string("Keep"), "diff", json_str(buf_str(&text)), "reason",
-                    json_string("it has made this change to what programs outside the sandbox run or obey")),
-        on_answer, in);
+    cJSON *request =
+        json_object("verb", json_string("Keep"), "diff", json_take_text(&text), "reason",
+                    json_string("it has made this change to what programs outside the sandbox run or obey"));
+    return approval_await(&c->inspection.approval, in->shell->workspace, command_question(c, request));
 }
 
-/* What was put back is judged as a `write` in auto mode: even the full mode keeps commands from these files.
- */
-static void on_checked(void *ctx) {
-    struct inspector *in = ctx;
-    if (free_if_closed(in))
-        return;
-    struct workspace *workspace = in->shell->workspace;
-    AUTO_STRINGS(warnings);
-    vec_each (path, &in->autorun.doubtful)
-        strings_addf(&warnings,
-                     "%s, which the host would run or obey, changed while a sandboxed command ran. "
-                     "Check it, unless you changed it.",
-                     path_relative(*path, in->project->root));
-    workspace_warn_once(workspace, &warnings);
-    buf_clear(&in->tips);
-    buf_add(&in->tips, buf_str(&in->autorun.history.tips));
-    remark_on_secrets(in);
+/* It is judged as a `write` in auto mode: even the full mode keeps commands from these files. */
+static void settle_put_back(struct inspection *in, struct shell_command *c) {
+    const struct workspace *workspace = in->shell->workspace;
     struct guard guard = workspace->guard;
     guard.mode = MODE_AUTO;
     enum decision worst = DECISION_ALLOW;
-    vec_each (change, &in->autorun.put_back) {
+    vec_each (change, &in->shell->autorun.put_back) {
         if (!change->failed)
             record(in, change->path, &change->refused, &change->kept);
         AUTO(verdict_release) struct verdict verdict;
         policy_decide(&guard, &(struct action){EFFECT_WRITE, "write", .target = change->path}, &verdict);
         worst = GREATER(worst, verdict.decision);
     }
+    enum consent consent = worst == DECISION_ALLOW ? CONSENT_GIVEN : CONSENT_UNAVAILABLE;
     if (worst == DECISION_ASK && in->activity.foreground && workspace->guard.mode != MODE_FULL &&
         !workspace->stopping)
-        offer_put_back(in);
-    else
-        on_answer(in, worst == DECISION_ALLOW ? CONSENT_GIVEN : CONSENT_UNAVAILABLE, NULL);
-}
-
-static void check_autorun(void *ctx) {
-    struct inspector *in = ctx;
-    autorun_check(&in->autorun, &in->activity);
-}
-
-/* Without the journal, nothing has kept a command from making a file that a rule closes to writing. */
-static void add_denied(struct inspector *in, const struct strings *paths) {
-    vec_each (path, paths) {
-        if (is_denied(&in->shell->workspace->guard, *path) && file_exists(*path) &&
-            !places_is_packaged(in->project->root, *path) && !strstr(*path, "/.git/")) {
-            strings_add(&in->activity.places, *path);
-            strings_add(&in->activity.protected, *path);
-        }
+        consent = ask_to_keep(in, c);
+    if (consent != CONSENT_GIVEN) {
+        if (in->shell->workspace)
+            remark_on_put_back(
+                in, consent == CONSENT_DENIED ? str_of(approval_reason(&c->inspection.approval)).data : NULL);
+        return;
     }
+    struct error err = {0};
+    vec_each (change, &in->shell->autorun.put_back)
+        if (change->failed || autorun_accept(&in->shell->autorun, change, &err))
+            record(in, change->path, &change->kept, &change->refused);
+    if (err.kind)
+        buf_add_line(&in->remarks, "%s", err.message);
+    in->undone |= err.kind != ERROR_NONE;
 }
 
-static void on_surveyed(void *ctx) {
-    struct inspector *in = ctx;
-    const struct project *project = in->project;
-    AUTO_BUF(report);
-    if (!in->recovered)
-        hazards_recover(&in->shell->sandbox->hazards, &report, &in->activity.notes);
-    in->recovered = true;
-    if (report.len)
-        host_notice(in->shell->workspace->host, "warn", report.data);
-    strings_add_list(&in->activity.places, &project->places.obeyed);
-    strings_add_list(&in->activity.uncovered, &project->found.reviewed);
-    strings_add_list(&in->activity.protected, &project->found.protected);
-    if (!intercept_is_possible()) {
-        add_denied(in, &project->found.denied);
-        add_denied(in, &project->places.protected);
-    }
-    in->working = true;
-    work_start(check_autorun, on_checked, in);
-}
+/* Finding out. */
 
 static bool is_autorun(const struct project *project, const char *path) {
     return places_is_protected_at_depth(path_name(path)) || places_find(&project->places.obeyed, path);
@@ -353,25 +234,10 @@ static bool is_plain(const struct project *project, const char *path) {
     return strlen(folder) <= strlen(project->root);
 }
 
-/* A survey costs time for every folder, so the journal spares most commands the one after them. */
-static void on_traced(void *ctx) {
-    struct inspector *in = ctx;
-    if (free_if_closed(in))
-        return;
-    bool needed =
-        !in->queue.items->is_own || in->activity.unjournaled || in->activity.written.len > MAX_PLAIN_FILES;
-    vec_each (path, &in->activity.written)
-        needed = needed || !is_plain(in->project, *path);
-    if (needed)
-        project_survey(in->project, on_surveyed, in);
-    else
-        on_surveyed(in);
-}
-
 /* Finds what commands made of stand-ins, and the files that only have a secret's name. The survey would hide
  * both. */
 static void trace_secrets(void *ctx) {
-    struct inspector *in = ctx;
+    struct inspection *in = ctx;
     struct strings *written = &in->activity.written;
     size_t traced = 0;
     strings_sort(written);
@@ -393,7 +259,7 @@ static void trace_secrets(void *ctx) {
         if (trace != TRACE_NONE)
             strings_add(&in->tainted, *path);
         if (is_secret)
-            origin_note_made(in->project->root, *path);
+            origin_note_made(in->shell->project->root, *path);
     }
 }
 
@@ -404,15 +270,11 @@ void inspection_consult_recorder(struct shell_command *c) {
 }
 
 /* A running command may yet write to a file that it has opened, so its list is kept. */
-static void begin(struct inspector *in) {
-    const struct shell_command *asker = in->queue.items->command;
+static void gather_activity(struct inspection *in) {
     struct activity *activity = &in->activity;
     stand_ins_take_opened(&in->shell->sandbox->stand_ins, &in->opened);
-    if (!find_suspect(in))
+    if (!find_suspect(in->shell))
         strings_release(&in->opened);
-    activity->foreground = asker->inspection.suspect && !asker->request.job;
-    activity->only_fetched =
-        in->queue.items->is_own && command_line_only_fetches(&in->shell->workspace->guard, asker->text);
     vec_each (each, &in->shell->commands) {
         struct shell_command *c = *each;
         activity->any |= c->inspection.suspect;
@@ -424,51 +286,126 @@ static void begin(struct inspector *in) {
         if (c->request.job || !c->recorder)
             strings_release(&c->inspection.written);
     }
-    in->working = activity->written.len > 0;
-    if (in->working)
-        work_start(trace_secrets, on_traced, in);
-    else
-        on_traced(in);
 }
 
-static void enqueue(struct shell_command *c, bool is_own, callback_fn *on_done) {
-    struct inspector *in = c->shell->inspector;
-    vec_push(&in->queue, (struct inspection){c, is_own, on_done});
-    if (in->queue.len == 1)
-        begin(in);
+/* A survey costs time for every folder, so the journal spares most commands the one after them. */
+static bool needs_survey(const struct inspection *in) {
+    bool needed = in->activity.unjournaled || in->activity.written.len > MAX_PLAIN_FILES;
+    vec_each (path, &in->activity.written)
+        needed = needed || !is_plain(in->shell->project, *path);
+    return needed;
 }
 
-void inspection_start(struct shell_command *c, callback_fn *on_done) {
-    enqueue(c, c->stage != STAGE_NEW, on_done);
+/* Without the journal, nothing has kept a command from making a file that a rule closes to writing. */
+static void add_denied(struct inspection *in, const struct strings *paths) {
+    vec_each (path, paths) {
+        if (is_denied(&in->shell->workspace->guard, *path) && file_exists(*path) &&
+            !places_is_packaged(in->shell->project->root, *path) && !strstr(*path, "/.git/")) {
+            strings_add(&in->activity.places, *path);
+            strings_add(&in->activity.protected, *path);
+        }
+    }
+}
+
+static void gather_project(struct inspection *in) {
+    struct shell *shell = in->shell;
+    AUTO_BUF(report);
+    if (!shell->recovered)
+        hazards_recover(&shell->sandbox->hazards, &report, &in->activity.notes);
+    shell->recovered = true;
+    if (report.len)
+        host_notice(shell->workspace->host, "warn", report.data);
+    strings_add_list(&in->activity.places, &shell->project->places.obeyed);
+    strings_add_list(&in->activity.uncovered, &shell->project->found.reviewed);
+    strings_add_list(&in->activity.protected, &shell->project->found.protected);
+    if (!intercept_is_possible()) {
+        add_denied(in, &shell->project->found.denied);
+        add_denied(in, &shell->project->places.protected);
+    }
+}
+
+static void check_autorun(void *ctx) {
+    struct inspection *in = ctx;
+    autorun_check(&in->shell->autorun, &in->activity);
+}
+
+static void warn_of_doubtful(const struct shell *shell) {
+    AUTO_STRINGS(warnings);
+    vec_each (path, &shell->autorun.doubtful)
+        strings_addf(&warnings,
+                     "%s, which the host would run or obey, changed while a sandboxed command ran. "
+                     "Check it, unless you changed it.",
+                     path_relative(*path, shell->project->root));
+    workspace_warn_once(shell->workspace, &warnings);
+}
+
+/* With `is_own`, the command has ended or is paused. Otherwise what turns up is the work of jobs. */
+static bool inspect(struct shell_command *c, bool is_own) {
+    struct shell *shell = c->shell;
+    while (shell->inspecting)
+        if (!command_sleep(c, 0))
+            return false;
+    shell->inspecting = true;
+    AUTO(inspection_end) struct inspection in = {shell, .call = c->sandboxed ? c->call : NULL};
+    in.activity.foreground = c->inspection.suspect && !c->request.job;
+    in.activity.only_fetched = is_own && command_line_only_fetches(&shell->workspace->guard, c->text);
+    gather_activity(&in);
+    if (in.activity.written.len)
+        fiber_work(trace_secrets, &in);
+    bool surveyed = !is_own || needs_survey(&in);
+    if (surveyed) {
+        project_survey(shell->project, fiber_wake, fiber_self());
+        fiber_wait();
+    }
+    if (!shell->workspace)
+        return false;
+    gather_project(&in);
+    if (surveyed || shell->autorun.files.len || in.activity.uncovered.len)
+        fiber_work(check_autorun, &in);
+    if (!shell->workspace)
+        return false;
+    warn_of_doubtful(shell);
+    remark_on_secrets(&in);
+    settle_put_back(&in, c);
+    struct buf *remarks = is_own ? &c->result.remarks : &shell->news;
+    if (in.remarks.len && (remarks->len < MAX_REMARKS_BYTES || (is_own && !c->run)))
+        buf_add_line(remarks, "%s", in.remarks.data);
+    c->result.undone |= is_own && in.undone;
+    return shell->workspace;
+}
+
+bool inspect_before(struct shell_command *c) {
+    return inspect(c, false);
+}
+
+bool inspect_after(struct shell_command *c) {
+    if (!inspect(c, true))
+        return false;
+    inspection_disarm(c->shell, true);
+    c->sandboxed = c->inspection.suspect = false;
+    if (!find_suspect(c->shell))
+        hazards_save_baseline(&c->shell->sandbox->hazards, NULL);
+    return true;
 }
 
 /* Glances at commands while they run. */
 
 /* Most of what a job writes needs no inspection, and is forgotten. */
-static void glance_at_job(const struct project *project, struct shell_command *job) {
+static void glance_at_job(struct shell_command *job) {
     AUTO_STRINGS(written);
-    size_t known = job->inspection.written.len;
     recorder_take_written(job->recorder, &written);
     vec_each (path, &written)
-        if (is_of_concern(project, *path))
+        if (is_of_concern(job->shell->project, *path))
             strings_add(&job->inspection.written, *path);
-    if (job->inspection.written.len && !known)
-        enqueue(job, false, NULL);
-}
-
-static void on_inspected_midway(void *ctx) {
-    struct shell_command *c = ctx;
-    if (c->run)
-        run_pause(c->run, false);
-    if (c->run && clock_ms() > c->inspection.paused_ms + AUTORUN_GRACE_MS) /* the user was asked */
-        command_resume(c);
-    c->inspection.paused_ms = 0;
+    if (job->inspection.written.len)
+        inspect(job, false);
 }
 
 /* The host must not run a command's change for as long as the command takes. That is paused meanwhile, so
  * that if the change is kept, it never sees the file put back. In the middle of a checkout we wait, as the
  * files and the index disagree. */
-static void glance_at_foreground(const struct project *project, struct shell_command *c) {
+static void glance_at_foreground(struct shell_command *c) {
+    const struct project *project = c->shell->project;
     struct strings *written = &c->inspection.written;
     size_t known = written->len;
     recorder_take_written(c->recorder, written);
@@ -481,33 +418,37 @@ static void glance_at_foreground(const struct project *project, struct shell_com
     if (git && file_exists(path_format("%s/index.lock", git).text))
         return;
     c->inspection.due_ms = 0;
-    c->inspection.paused_ms = clock_ms();
+    uint64_t paused_ms = clock_ms();
+    c->inspection.paused = true;
     run_pause(c->run, true);
-    enqueue(c, true, on_inspected_midway);
+    bool goes_on = inspect(c, true) && c->run;
+    c->inspection.paused = false;
+    if (goes_on)
+        run_pause(c->run, false);
+    if (goes_on && clock_ms() > paused_ms + AUTORUN_GRACE_MS) /* the user was asked */
+        command_resume(c);
 }
 
-static void on_glance_due(void *ctx) {
-    struct inspector *in = ctx;
-    const struct shell_command *suspect = find_suspect(in);
-    if (!suspect)
-        return;
-    inspector_disarm(in, false);
-    vec_each (each, &in->shell->commands) {
-        struct shell_command *c = *each;
-        if (!c->inspection.suspect || !c->run || c->inspection.paused_ms || c->result.stopped)
+void inspect_while_running(struct shell_command *c) {
+    uint64_t period_ms = c->request.job ? BACKGROUND_GLANCE_MS : GLANCE_MS, due_ms = clock_ms() + period_ms;
+    while (c->shell->workspace && c->run) {
+        uint64_t now_ms = clock_ms();
+        if (now_ms < due_ms) {
+            command_sleep(c, due_ms - now_ms);
             continue;
-        if (!c->request.job)
-            glance_at_foreground(in->project, c);
-        else if (suspect->request.job)
-            glance_at_job(in->project, c);
+        }
+        inspection_disarm(c->shell, false);
+        if (c->inspection.suspect && !c->result.stopped && !c->request.job)
+            glance_at_foreground(c);
+        else if (c->inspection.suspect && !c->result.stopped && find_suspect(c->shell)->request.job)
+            glance_at_job(c);
+        due_ms = clock_ms() + period_ms;
     }
-    timer_set(&in->glance, suspect->request.job ? BACKGROUND_GLANCE_MS : GLANCE_MS, on_glance_due, in);
 }
 
 /* The baseline's note is what the next process needs, should we be killed first: see struct activity. */
-void inspection_watch(struct shell_command *c) {
+void inspection_save_baseline(struct shell_command *c) {
     struct shell *shell = c->shell;
-    struct inspector *in = shell->inspector;
     c->inspection.suspect = shell->workspace->guard.mode != MODE_READ_ONLY;
     c->inspection.journaled = recorder_has_journal(c->recorder);
     struct author author = {0};
@@ -516,19 +457,7 @@ void inspection_watch(struct shell_command *c) {
         if ((*each)->sandboxed && (*each)->call && record_author(shell->workspace, (*each)->call, &author))
             strings_add(&calls, author.call);
     AUTO_JSON cJSON *note = json_object("turn", json_string(author.turn), "calls", json_strings(&calls),
-                                        "tips", json_str(buf_str(&in->tips)));
+                                        "tips", json_str(buf_str(&shell->autorun.history.tips)));
     AUTO_FREE char *text = json_print(note);
     hazards_save_baseline(&shell->sandbox->hazards, text);
-    timer_set(&in->glance, find_suspect(in)->request.job ? BACKGROUND_GLANCE_MS : GLANCE_MS, on_glance_due,
-              in);
-}
-
-void inspector_close(struct inspector *in) {
-    inspector_disarm(in, true);
-    approval_withdraw(&in->approval);
-    timer_stop(&in->glance);
-    timer_stop(&in->withdrawn);
-    in->shell = NULL;
-    if (!in->working)
-        free_if_closed(in);
 }

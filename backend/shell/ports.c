@@ -28,7 +28,7 @@ static void on_accept(void *ctx, int fd) {
     }
     struct proxy *latest = NULL; /* that of the likeliest of the commands that share this listener */
     vec_each (c, &shell->commands)
-        if ((*c)->stage == STAGE_RUNNING && (*c)->ports.loopback == forward->loopback)
+        if ((*c)->ports.loopback == forward->loopback)
             latest = &(*c)->connections.proxy;
     proxy_accept_direct(latest, fd, &(struct destination){forward->service, forward->port.number, true});
 }
@@ -89,7 +89,7 @@ static void want_all_in(struct shell *shell, struct executor *loopback) {
         want(shell, loopback, (struct port){.number = (uint16_t)service->port}, NULL, service->host);
     vec_each (each, &shell->commands) {
         const struct shell_command *job = *each;
-        if (job->run && job->sandboxed && job->ports.loopback != loopback)
+        if (job->sandboxed && job->ports.loopback != loopback)
             for (size_t i = 0; i < job->ports.listening.len; i++)
                 want(shell, loopback, job->ports.listening.ports[i], job->ports.loopback, NULL);
     }
@@ -100,7 +100,7 @@ void ports_update(struct shell *shell) {
         (*forward)->wanted = false;
     want_all_in(shell, NULL);
     vec_each (c, &shell->commands)
-        if ((*c)->stage == STAGE_RUNNING && (*c)->ports.loopback)
+        if ((*c)->ports.loopback)
             want_all_in(shell, (*c)->ports.loopback);
     for (size_t i = shell->forwards.len; i-- > 0;) {
         struct forward *forward = shell->forwards.items[i];
@@ -111,6 +111,12 @@ void ports_update(struct shell *shell) {
         free(forward);
         vec_remove(&shell->forwards, i);
     }
+}
+
+void ports_leave(struct shell_command *c) {
+    c->ports.loopback = NULL;
+    c->ports.listening.len = 0;
+    ports_update(c->shell);
 }
 
 void ports_announce(struct shell_command *job, const struct listening *listening) {

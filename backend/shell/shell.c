@@ -2,6 +2,7 @@
 #include "base/utf8.h"
 #include "guard/rules.h"
 #include "guard/secrets.h"
+#include "io/fiber.h"
 #include "shell/command.h"
 #include "shell/recorder.h"
 
@@ -18,18 +19,34 @@ bool shell_any_is_running(void) {
     return running_anywhere > 0;
 }
 
-/* Lets go of all that could call back, but for its run. */
+bool command_sleep(struct shell_command *c, uint64_t ms) {
+    c->sleeper = fiber_self();
+    if (ms)
+        timer_set(&c->alarm, ms, fiber_wake, c->sleeper);
+    fiber_wait();
+    c->sleeper = NULL;
+    return c->shell->workspace;
+}
+
+void shell_wake(void *ctx) {
+    struct shell *shell = ctx;
+    vec_each (c, &shell->commands)
+        if ((*c)->sleeper)
+            timer_set(&(*c)->alarm, 0, fiber_wake, (*c)->sleeper);
+}
+
+/* Lets go of all that could call back, but for its run. Safe to repeat. */
 static void silence(struct shell_command *c) {
     timer_stop(&c->deadline);
     timer_stop(&c->progress);
     connections_close(c);
     signing_close(c);
+    approval_interrupt(&c->inspection.approval);
     if (c->recorder)
         recorder_detach(c->recorder);
 }
 
 static void free_command(struct shell_command *c) {
-    running_anywhere -= c->stage >= STAGE_RUNNING;
     silence(c);
     if (c->recorder)
         recorder_end(c->recorder, NULL);
@@ -51,12 +68,6 @@ static void free_command(struct shell_command *c) {
     free(c);
 }
 
-static void finish(struct shell_command *c) {
-    vec_remove_item(&c->shell->commands, c);
-    c->request.on_done(c->request.ctx, &c->result);
-    free_command(c);
-}
-
 void command_note(struct shell_command *c, const char *format, ...) {
     AUTO_BUF(text);
     va_list args;
@@ -73,11 +84,10 @@ static void take_notes(struct shell_command *c, struct buf *text) {
     strings_release(&c->notes);
 }
 
-void command_ask(struct shell_command *c, struct approval *approval, cJSON *request, approval_fn *on_answer,
-                 void *ctx) {
+cJSON *command_question(const struct shell_command *c, cJSON *request) {
     json_set_all(request, "call", json_string(c->call), "tool", json_string("bash"), "subject",
                  json_string(c->text));
-    approval_ask(approval, c->shell->workspace, request, on_answer, ctx);
+    return request;
 }
 
 /* While a command runs. */
@@ -101,9 +111,9 @@ static void on_progress_due(void *ctx) {
 
 static void on_output(void *ctx, struct str bytes) {
     struct shell_command *c = ctx;
-    if (c->shell)
+    if (c->shell->workspace)
         output_add(&c->output, bytes);
-    if (!c->shell || !c->request.on_progress)
+    if (!c->shell->workspace || !c->request.on_progress)
         return;
     buf_add(&c->unshown, utf8_tail(bytes, PROGRESS_BYTES));
     buf_splice(&c->unshown, 0, c->unshown.len - utf8_tail(buf_str(&c->unshown), PROGRESS_BYTES).len,
@@ -114,13 +124,13 @@ static void on_output(void *ctx, struct str bytes) {
 
 static void on_listening(void *ctx, const struct listening *listening) {
     struct shell_command *c = ctx;
-    if (c->shell)
+    if (c->shell->workspace)
         ports_announce(c, listening);
 }
 
 static void on_timeout(void *ctx) {
     struct shell_command *c = ctx;
-    if (c->inspection.paused_ms || recorder_is_asking(c->recorder) || c->connections.approval.question ||
+    if (c->inspection.paused || recorder_is_asking(c->recorder) || c->connections.approval.question ||
         c->signing.approval.question) {
         command_resume(c);
         return;
@@ -129,55 +139,29 @@ static void on_timeout(void *ctx) {
     shell_stop(c);
 }
 
-static void conclude(void *ctx);
-
 void command_resume(struct shell_command *c) {
-    if (c->stage == STAGE_HELD)
-        timer_set(&c->deadline, 0, conclude, c);
-    else if (c->run && c->request.timeout_ms)
+    if (c->run && c->request.timeout_ms)
         timer_set(&c->deadline, c->request.timeout_ms, on_timeout, c);
+    shell_wake(c->shell);
+}
+
+static void on_refused(void *command) {
+    shell_stop(command);
+}
+
+/* Its executor may go at any time from now on. */
+static void on_end(void *ctx, int code) {
+    struct shell_command *c = ctx;
+    c->run = NULL;
+    c->result.code = code;
+    timer_stop(&c->deadline);
+    connections_shut(c);
+    signing_close(c);
+    ports_leave(c);
+    shell_wake(c->shell);
 }
 
 /* Once it has ended. */
-
-static void on_inspected_after(void *ctx) {
-    struct shell_command *c = ctx;
-    struct shell_result *result = &c->result;
-    AUTO_FREE char *obstacle = c->explained || c->notes.len || result->undone
-                                   ? NULL
-                                   : sandbox_obstacle(c->shell->sandbox, buf_str(&result->output),
-                                                      c->request.access, result->code != 0);
-    take_notes(c, &result->remarks);
-    if (obstacle)
-        buf_add_line(&result->remarks, "%s", obstacle);
-    sandbox_close_retired(c->shell->sandbox);
-    finish(c);
-}
-
-static void conclude(void *ctx) {
-    struct shell_command *c = ctx;
-    c->stage = STAGE_ENDED;
-    if (c->sandboxed)
-        inspection_start(c, on_inspected_after);
-    else
-        finish(c);
-}
-
-static void on_recorded(void *ctx, const struct recording *recording) {
-    struct shell_command *c = ctx;
-    inspection_consult_recorder(c);
-    c->recorder = NULL;
-    c->explained = recording->denied;
-    c->result.changed = recording->changed;
-    c->result.needs_approval |= recording->needs_approval;
-    if (recording->remarks.len)
-        buf_add_line(&c->result.remarks, "%.*s", STR_ARGS(str_trim(buf_str(&recording->remarks))));
-    /* A program may tire of waiting before the user answers. The model is better off with the answer. */
-    if (c->result.code && !c->result.stopped && !c->request.job && c->connections.approval.question)
-        c->stage = STAGE_HELD;
-    else
-        conclude(c);
-}
 
 static void remark_on_end(const struct shell_request *request, struct shell_result *result) {
     struct buf *remarks = &result->remarks;
@@ -200,27 +184,47 @@ static void remark_on_end(const struct shell_request *request, struct shell_resu
         buf_add_line(remarks, "Exit code %d", result->code);
 }
 
-static void on_end(void *ctx, int code) {
+static void on_recorded(void *ctx, const struct recording *recording) {
     struct shell_command *c = ctx;
-    if (!c->shell) {
-        free_command(c);
-        return;
-    }
-    c->stage = STAGE_ENDED;
-    c->run = NULL;
-    c->result.code = code;
-    timer_stop(&c->deadline);
+    inspection_consult_recorder(c);
+    c->recorder = NULL;
+    c->denied = recording->denied;
+    c->result.changed = recording->changed;
+    c->result.needs_approval |= recording->needs_approval;
+    if (recording->remarks.len)
+        buf_add_line(&c->result.remarks, "%.*s", STR_ARGS(str_trim(buf_str(&recording->remarks))));
+    shell_wake(c->shell);
+}
+
+/* A program may tire of waiting before the user answers. The model is better off with the answer. */
+static bool awaits_answer(const struct shell_command *c) {
+    return c->result.code && !c->result.stopped && !c->request.job && c->connections.approval.question;
+}
+
+static void conclude(struct shell_command *c) {
+    struct shell *shell = c->shell;
+    struct shell_result *result = &c->result;
     if (c->unshown.len)
         show_progress(c, c->unshown.len);
-    output_take(&c->output, &c->result.output);
-    remark_on_end(&c->request, &c->result);
-    if (code == RUN_LOST && c->request.job && !c->result.stopped)
-        buf_add_line(&c->shell->news, "%s has ended. %s", c->request.job, c->result.remarks.data);
-    ports_update(c->shell);
-    connections_shut(c);
-    signing_close(c);
-    recorder_note_output(c->recorder, buf_str(&c->result.output), !code);
+    output_take(&c->output, &result->output);
+    remark_on_end(&c->request, result);
+    if (result->code == RUN_LOST && c->request.job && !result->stopped)
+        buf_add_line(&shell->news, "%s has ended. %s", c->request.job, result->remarks.data);
+    recorder_note_output(c->recorder, buf_str(&result->output), !result->code);
     recorder_end(c->recorder, on_recorded);
+    while (c->recorder || awaits_answer(c))
+        if (!command_sleep(c, 0))
+            return;
+    if (!c->sandboxed || !inspect_after(c))
+        return;
+    bool explained = c->denied || c->notes.len || result->undone;
+    AUTO_FREE char *obstacle = explained ? NULL
+                                         : sandbox_obstacle(shell->sandbox, buf_str(&result->output),
+                                                            c->request.access, result->code != 0);
+    take_notes(c, &result->remarks);
+    if (obstacle)
+        buf_add_line(&result->remarks, "%s", obstacle);
+    sandbox_close_retired(shell->sandbox);
 }
 
 /* Starting commands. */
@@ -236,7 +240,7 @@ static void refresh_needs(struct shell_command *c) {
     }
     strings_release(&needs->job_ports);
     vec_each (job, &c->shell->commands)
-        for (size_t i = 0; (*job)->run && (*job)->sandboxed && i < (*job)->ports.listening.len; i++)
+        for (size_t i = 0; (*job)->sandboxed && i < (*job)->ports.listening.len; i++)
             strings_addf(&needs->job_ports, "%d", (*job)->ports.listening.ports[i].number);
 }
 
@@ -244,11 +248,10 @@ static void refresh_needs(struct shell_command *c) {
 static struct executor *find_executor(struct shell_command *c, struct error *err) {
     struct shell *shell = c->shell;
     refresh_needs(c);
-    c->sandboxed = c->request.access != ACCESS_HOST;
-    if (c->sandboxed)
-        inspector_disarm(shell->inspector, true);
+    if (c->request.access != ACCESS_HOST)
+        inspection_disarm(shell, true);
     struct executor *executor = sandbox_executor(shell->sandbox, &c->needs, err);
-    if (!err->kind || !c->sandboxed)
+    if (!err->kind || c->request.access == ACCESS_HOST)
         return executor;
     if (shell->sandbox->proven) {
         error_set(err, ERROR_FAILED, "the sandbox did not start (%s); access: host runs without it",
@@ -265,7 +268,6 @@ static struct executor *find_executor(struct shell_command *c, struct error *err
         error_set(err, ERROR_FAILED, "there is no sandbox (%s)", err->message);
         return NULL;
     }
-    c->sandboxed = false;
     c->needs.access = ACCESS_BARE;
     *err = (struct error){0};
     return sandbox_executor(shell->sandbox, &c->needs, err);
@@ -284,10 +286,6 @@ static void tell_terms(const struct shell_command *c) {
     shell->terms = terms;
 }
 
-static void on_refused(void *command) {
-    shell_stop(command);
-}
-
 static void start_run(struct shell_command *c, struct executor *executor, struct error *err) {
     struct workspace *workspace = c->shell->workspace;
     const struct guard *guard = &workspace->guard;
@@ -295,8 +293,7 @@ static void start_run(struct shell_command *c, struct executor *executor, struct
     c->ports.loopback = executor->loopback;
     if (c->needs.access == ACCESS_SANDBOX && !connections_open(c, &env, err))
         return;
-    c->stage = STAGE_RUNNING;
-    running_anywhere++;
+    c->sandboxed = c->needs.access < ACCESS_HOST;
     if (c->request.access != ACCESS_HOST)
         tell_terms(c);
     AUTO_CLOSE int gate = -1;
@@ -306,7 +303,7 @@ static void start_run(struct shell_command *c, struct executor *executor, struct
                        &gate);
     if (c->sandboxed) {
         signing_open(c, &env);
-        inspection_watch(c);
+        inspection_save_baseline(c);
     }
     ports_update(c->shell);
     if (guard->lender && c->sandboxed && confinement == &confinement_bwrap) /* Seatbelt has no mounts */
@@ -319,64 +316,74 @@ static void start_run(struct shell_command *c, struct executor *executor, struct
                        err);
 }
 
-/* Returns whether the command has stopped waiting. */
-static bool try_to_start(struct shell_command *c) {
-    struct error err = {0};
+/* Waits for its executor. NULL if it is not to run, or the shell has closed. */
+static struct executor *await_executor(struct shell_command *c, struct error *err) {
     struct executor *executor = NULL;
-    if (c->result.stopped)
-        error_set(&err, ERROR_CANCELLED, "it was stopped before it began");
-    else if (str_of(c->text).len > MAX_COMMAND_BYTES)
-        error_set(&err, ERROR_FAILED, "the command is over 128 KB; write it to a file and run that");
-    else if (!(executor = find_executor(c, &err)) && !err.kind)
-        return false;
+    do {
+        if (c->result.stopped)
+            error_set(err, ERROR_CANCELLED, "it was stopped before it began");
+        else if (str_of(c->text).len > MAX_COMMAND_BYTES)
+            error_set(err, ERROR_FAILED, "the command is over 128 KB; write it to a file and run that");
+        else if (!c->shell->inspecting)
+            executor = find_executor(c, err);
+    } while (!executor && !err->kind && command_sleep(c, 0));
+    return executor;
+}
+
+static void run_to_end(struct shell_command *c) {
+    running_anywhere++;
+    command_resume(c);
+    if (c->request.on_start)
+        c->request.on_start(c->request.ctx);
+    if (c->sandboxed)
+        inspect_while_running(c);
+    while (c->run)
+        command_sleep(c, 0);
+    if (c->shell->workspace)
+        conclude(c);
+    running_anywhere--;
+}
+
+static void let_go(struct shell *shell) {
+    if (--shell->holders)
+        return;
+    autorun_release(&shell->autorun);
+    project_close(&shell->project);
+    vec_release(&shell->commands);
+    vec_release(&shell->forwards);
+    buf_release(&shell->news);
+    free(shell);
+}
+
+/* The life of a command. */
+static void attend(void *ctx) {
+    struct shell_command *c = ctx;
+    struct shell *shell = c->shell;
+    struct error err = {0};
+    struct executor *executor = inspect_before(c) ? await_executor(c, &err) : NULL;
     if (executor && c->text)
         start_run(c, executor, &err);
     if (c->run) {
-        command_resume(c);
-        if (c->request.on_start)
-            c->request.on_start(c->request.ctx);
-        return true;
-    }
-    if (c->stage == STAGE_RUNNING) {
-        c->stage = STAGE_ENDED;
-        ports_update(c->shell);
-    }
-    if (err.kind) {
+        run_to_end(c);
+    } else if (err.kind) {
+        ports_leave(c);
         c->result.code = RUN_LOST;
         buf_add_line(&c->result.remarks, c->text ? "Not run: %s." : "%s", err.message);
     }
-    finish(c);
-    return true;
-}
-
-static void schedule_starts(void *ctx);
-
-/* One command at a time, since its callback may change the list or close the shell. */
-static void start_next(void *ctx) {
-    struct shell *shell = ctx;
-    schedule_starts(shell);
-    vec_each (c, &shell->commands)
-        if ((*c)->stage == STAGE_WAITING && try_to_start(*c))
-            return;
-    timer_stop(&shell->starter);
-}
-
-static void schedule_starts(void *ctx) {
-    struct shell *shell = ctx;
-    timer_set(&shell->starter, 0, start_next, shell);
-}
-
-static void on_inspected_before(void *ctx) {
-    struct shell_command *c = ctx;
-    c->stage = STAGE_WAITING;
-    schedule_starts(c->shell);
+    vec_remove_item(&shell->commands, c);
+    if (shell->workspace && c->request.on_done)
+        c->request.on_done(c->request.ctx, &c->result);
+    free_command(c);
+    let_go(shell);
 }
 
 struct shell *shell_of(struct workspace *workspace) {
+    struct project *project = workspace->project;
     if (!workspace->shell) {
-        struct shell *shell = workspace->shell = NEW(struct shell, .workspace = workspace);
-        shell->sandbox = sandbox_new(&workspace->guard, &workspace->project->found, schedule_starts, shell);
-        shell->inspector = inspector_new(shell);
+        workspace->shell = NEW(struct shell, workspace, project_hold(project), .holders = 1,
+                               .autorun.history.root = project->root);
+        workspace->shell->sandbox =
+            sandbox_new(&workspace->guard, &project->found, shell_wake, workspace->shell);
     }
     return workspace->shell;
 }
@@ -393,7 +400,8 @@ struct shell_command *shell_run(struct workspace *workspace, const struct shell_
     if (request->judged)
         rules_add_asked(&c->needs.asked, guard, &(struct action){EFFECT_RUN, .target = c->text});
     vec_push(&c->shell->commands, c);
-    inspection_start(c, on_inspected_before);
+    c->shell->holders++;
+    fiber_start(attend, c);
     return c;
 }
 
@@ -403,11 +411,8 @@ void shell_stop(struct shell_command *c) {
         recorder_stop(c->recorder);
     if (c->run)
         run_stop(c->run);
-    else if (c->stage == STAGE_WAITING)
-        schedule_starts(c->shell);
-    else if (c->stage == STAGE_HELD)
-        command_resume(c);
-    inspection_withdraw(c);
+    approval_interrupt(&c->inspection.approval);
+    shell_wake(c->shell);
 }
 
 void shell_take_news(struct workspace *workspace, struct buf *text) {
@@ -430,12 +435,9 @@ struct shell_command *shell_check(struct workspace *workspace, shell_done_fn *on
     return shell_run(workspace, &(struct shell_request){.on_done = on_done, .ctx = ctx});
 }
 
-static void on_warm(void *ctx, const struct shell_result *result) {
-}
-
 void shell_warm_up(struct workspace *workspace) {
     if (!workspace->shell)
-        shell_check(workspace, on_warm, NULL);
+        shell_check(workspace, NULL, NULL);
 }
 
 void shell_follow_turn(struct workspace *workspace) {
@@ -448,23 +450,18 @@ void shell_close(struct workspace *workspace) {
     struct shell *shell = workspace->shell;
     if (!shell)
         return;
-    inspector_close(shell->inspector);
+    inspection_disarm(shell, true);
     jobs_release(&shell->jobs);
     vec_each (c, &shell->commands) {
         silence(*c);
-        (*c)->shell = NULL;
+        ports_leave(*c);
         if ((*c)->run)
             run_stop((*c)->run);
-        else
-            free_command(*c);
     }
-    vec_release(&shell->commands);
-    ports_update(shell);
-    vec_release(&shell->forwards);
     relays_close(&shell->relays);
-    buf_release(&shell->news);
-    timer_stop(&shell->starter);
     sandbox_free(shell->sandbox);
-    free(shell);
+    shell->workspace = NULL;
     workspace->shell = NULL;
+    shell_wake(shell);
+    let_go(shell);
 }

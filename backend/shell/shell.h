@@ -41,7 +41,7 @@ struct shell_request {
     void (*on_start)(void *ctx); /* may be NULL */
     /* May be NULL. It gets the latest output, a few times a second. */
     void (*on_progress)(void *ctx, struct str text);
-    shell_done_fn *on_done;
+    shell_done_fn *on_done; /* may be NULL */
     void *ctx;
 };
 

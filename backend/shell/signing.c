@@ -73,11 +73,11 @@ static void consider(struct sign_request *request) {
     else if (verdict.decision != DECISION_ASK || c->signing.approved)
         on_consent(request, verdict.decision == DECISION_REFUSE ? CONSENT_DENIED : CONSENT_GIVEN, NULL);
     else
-        command_ask(c, &c->signing.approval,
-                    json_object("verb", json_string("Sign"), "reason",
-                                json_string("it would sign with your key"), "rules",
-                                json_strings(&verdict.rules)),
-                    on_consent, request);
+        approval_ask(&c->signing.approval, c->shell->workspace,
+                     command_question(c, json_object("verb", json_string("Sign"), "reason",
+                                                     json_string("it would sign with your key"), "rules",
+                                                     json_strings(&verdict.rules))),
+                     on_consent, request);
 }
 
 static void on_readable(uv_poll_t *poll, int status, int events) {

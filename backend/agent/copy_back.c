@@ -19,7 +19,7 @@ static bool read_work(const struct copy *c, const char *turn, change_records *wo
     vec_each (record, &all) {
         const char *part = repository_part(record->path);
         *committed |= str_starts(str_of(part), "refs/");
-        if (!part && path_within(record->path, c->path) && !gap_is_regenerated(record->gap) &&
+        if (!part && path_within(record->path, c->path) &&
             !ignore_covers(&ignore, path_relative(record->path, c->path))) {
             vec_push(work, *record);
             *record = (struct change_record){0};

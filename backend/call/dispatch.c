@@ -2,6 +2,8 @@
 
 #include "base/utf8.h"
 #include "call/approval.h"
+#include "call/record.h"
+#include "changes/scan.h"
 #include "document/syntax.h"
 #include "guard/rules.h"
 #include "guard/scrub.h"
@@ -23,6 +25,7 @@ enum call_state {
     CALL_PLANNING, /* the tool */
     CALL_HOOKED,   /* the hooks */
     CALL_ASKING,   /* the user */
+    CALL_SCANNING, /* the scan */
     CALL_RUNNING,  /* the tool */
 };
 
@@ -36,6 +39,7 @@ struct dispatch {
     uint64_t started_ms;               /* 0 until it runs */
     void (*resume)(struct call *call); /* set if a running call is to be judged again */
     struct hooks *hooks;
+    struct scan scan;
     struct buf doubt; /* why the hooks leave it to the user */
     struct buf hook_words;
     struct verdict verdict;
@@ -345,6 +349,26 @@ static void give_back(struct dispatch *d) {
     d->state = CALL_PASSING;
 }
 
+/* Only a scan can tell what a tool of an MCP server or of the editor changes. */
+static void run_scanned(struct dispatch *d) {
+    struct call *call = &d->call;
+    struct workspace *workspace = call->workspace;
+    AUTO_STRINGS(warnings);
+    struct author author;
+    bool scans = record_author(workspace, d->id, &author) && !workspace->guard.places->too_broad;
+    d->state = CALL_SCANNING;
+    d->scan.by_editor = call->tool->in_editor;
+    if (scans)
+        scan_before(&d->scan, &author, true);
+    if (workspace->stopping)
+        call_fail(call, STOPPED);
+    else
+        lend_to_tool(d, CALL_RUNNING, call->tool->start);
+    if (scans && scan_after(&d->scan, &warnings))
+        record_mark(call);
+    workspace_warn_once(workspace, &warnings);
+}
+
 static void run_tool(struct dispatch *d) {
     struct call *call = &d->call;
     AUTO_BUF(subject);
@@ -353,7 +377,10 @@ static void run_tool(struct dispatch *d) {
               json_object("id", json_string(d->id), "name", json_string(d->name), "subject",
                           json_take_text(&subject)));
     d->started_ms = clock_ms();
-    lend_to_tool(d, CALL_RUNNING, call->tool->start);
+    if (call->action.effect == EFFECT_EXTERNAL && !call->action.read_only)
+        run_scanned(d);
+    else
+        lend_to_tool(d, CALL_RUNNING, call->tool->start);
     while (d->resume) {
         if (!judge(d))
             return;
@@ -443,6 +470,8 @@ void dispatch_stop(struct workspace *workspace) {
         struct dispatch *d = *each;
         if (d->state == CALL_ASKING)
             approval_interrupt(&d->approval);
+        else if (d->state == CALL_SCANNING)
+            scan_abort(&d->scan);
         else if (d->state == CALL_HOOKED)
             workspace->tools.hooks->cancel(d->hooks);
         else if (d->stoppable)

@@ -3,7 +3,7 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "changes/saves.h"
+#include "changes/scan.h"
 
 static struct call *delegator_of(const struct workspace *workspace) {
     return workspace->isolated ? NULL : workspace->parent;
@@ -62,7 +62,7 @@ bool record_write(struct call *call, const struct str *before, struct str after,
     const char *path = call->action.target;
     struct checkpoint checkpoint;
     struct stat info;
-    saves_disown(path);
+    scan_disown(path);
     if ((before && str_equal(*before, after)) || !record_begin(call, &checkpoint))
         return true;
     mode_t mode = lstat(path, &info) == 0 ? info.st_mode : S_IFREG | env_less_umask(0666);

@@ -45,6 +45,8 @@ struct tool {
     bool concurrent;
     /* Concurrent although it does change things, so it must be in the saved file before it starts. */
     bool lasting;
+    /* It runs in the editor, so a file that the editor saves meanwhile may be its doing. */
+    bool in_editor;
     /* No model can call it, and it only runs a session, whose own calls the hooks see. */
     bool unhooked;
     /* Fills `action` from the arguments alone, and sets no `state`: the call may go no further. */

@@ -14,14 +14,18 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+enum {
+    MAX_PACKED_BYTES = 64 << 10
+};
+
 char *checkpoint_path(const char *kind, const char *name) {
     AUTO_FREE char *all = paths_state("checkpoints");
     return xformat("%s/%s%s%s", all, kind, *name ? "/" : "", name);
 }
 
-static char *turn_file(const char *turn, const char *name) {
+static struct path turn_file(const char *turn, const char *name) {
     AUTO_FREE char *folder = checkpoint_path("turns", id_is_valid(turn) ? turn : ".invalid");
-    return path_join(folder, name);
+    return path_format("%s/%s", folder, name);
 }
 
 void checkpoint_begin(struct checkpoint *checkpoint, const struct author *author) {
@@ -29,7 +33,8 @@ void checkpoint_begin(struct checkpoint *checkpoint, const struct author *author
                                       .call = xstrdup(author->call),
                                       .store = xstrdup(author->store),
                                       .root = xstrdup(author->root),
-                                      .folder = checkpoint_path("turns", author->turn)};
+                                      .folder = checkpoint_path("turns", author->turn),
+                                      .pack = -1};
 }
 
 static void put_once(struct checkpoint *checkpoint, const char *name, struct str bytes) {
@@ -48,55 +53,89 @@ struct token checkpoint_add_blob(struct checkpoint *checkpoint, struct str bytes
     return name;
 }
 
+static void put_packed(struct checkpoint *checkpoint, struct kept *kept, struct str bytes) {
+    if (checkpoint->pack < 0 && file_make_folders(checkpoint->folder, PRIVATE_FOLDER, &checkpoint->error))
+        checkpoint->pack = open(turn_file(checkpoint->turn, "pack").text,
+                                O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, PRIVATE_FILE);
+    /* One write, so that another command's bytes cannot land in the middle. */
+    ssize_t written = write(checkpoint->pack, bytes.data, bytes.len);
+    if (written != (ssize_t)bytes.len)
+        error_set(&checkpoint->error, ERROR_FAILED, "cannot write in %s: %s", checkpoint->folder,
+                  written < 0 && checkpoint->pack < 0 ? "it cannot be opened" : "the disk is full");
+    kept->packed = true;
+    kept->size = written;
+    kept->at = written > 0 ? lseek(checkpoint->pack, 0, SEEK_CUR) - written : 0;
+}
+
 static void put_copy(struct checkpoint *checkpoint, const char *from, const char *to) {
-    AUTO_FREE char *copy = xformat("%s.%s", to, random_id(8).text);
-    if (!version_clone(from, copy) || rename(copy, to) < 0)
+    struct path copy = path_format("%s.%s", to, random_id(8).text);
+    if (!version_clone(from, copy.text) || rename(copy.text, to) < 0)
         error_errno(&checkpoint->error, "cannot write %s", to);
 }
 
-struct kept checkpoint_keep(struct checkpoint *checkpoint, const struct version *version, bool leaving) {
-    struct kept kept = {version->mode, version_name(version), *version->large.text && !version->source,
-                        S_ISREG(version->mode) ? version->modified_ns : 0};
-    AUTO_FREE char *path = path_join(checkpoint->folder, kept.blob.text);
+static char *folder_of(const struct checkpoint *checkpoint, const struct kept *kept) {
+    return checkpoint_path(kept->bare ? "bulk" : "turns", checkpoint->turn);
+}
+
+/* A file with other names could still change, but those that package managers share do not. */
+static void put_large(struct checkpoint *checkpoint, const struct kept *kept, const char *source,
+                      bool leaving) {
+    AUTO_FREE char *folder = folder_of(checkpoint, kept), *path = path_join(folder, kept->blob.text);
     struct stat info;
-    if (*kept.blob.text && !*version->large.text)
-        put_once(checkpoint, kept.blob.text, buf_str(&version->bytes));
-    if (!version->source || file_exists(path) ||
-        !file_make_folders(checkpoint->folder, PRIVATE_FOLDER, &checkpoint->error))
+    if (file_exists(path) || !file_make_folders(folder, PRIVATE_FOLDER, &checkpoint->error))
+        return;
+    bool can_link = streq(path_name(source), kept->blob.text) ||
+                    (leaving && (kept->bare || (lstat(source, &info) == 0 && info.st_nlink == 1)));
+    if (!can_link || linkat(AT_FDCWD, source, AT_FDCWD, path, 0) < 0)
+        put_copy(checkpoint, source, path);
+}
+
+struct kept checkpoint_keep(struct checkpoint *checkpoint, const struct version *version, bool leaving,
+                            bool bulk) {
+    struct kept kept = {version->mode, version_name(version),
+                        .bare = *version->large.text && (bulk || !version->source),
+                        .modified_ns = S_ISREG(version->mode) ? version->modified_ns : 0};
+    if (version->source)
+        put_large(checkpoint, &kept, version->source, leaving);
+    else if (kept.bare || !*kept.blob.text)
         return kept;
-    bool is_blob = streq(path_name(version->source), kept.blob.text);
-    bool is_sole = leaving && lstat(version->source, &info) == 0 && info.st_nlink == 1;
-    if (!(is_blob || is_sole) || linkat(AT_FDCWD, version->source, AT_FDCWD, path, 0) < 0)
-        put_copy(checkpoint, version->source, path);
+    else if (checkpoint->packs && version->bytes.len <= MAX_PACKED_BYTES)
+        put_packed(checkpoint, &kept, buf_str(&version->bytes));
+    else
+        put_once(checkpoint, kept.blob.text, buf_str(&version->bytes));
     return kept;
 }
 
-void checkpoint_unlink(struct checkpoint *checkpoint, const struct kept *kept) {
-    AUTO_FREE char *path = path_join(checkpoint->folder, kept->blob.text);
-    struct stat info;
-    if (lstat(path, &info) == 0 && S_ISREG(info.st_mode) && info.st_nlink > 1)
+void checkpoint_unlink(struct checkpoint *checkpoint, const struct kept *kept, const struct stat *info) {
+    if (!S_ISREG(info->st_mode) || info->st_nlink < 2)
+        return;
+    AUTO_FREE char *folder = folder_of(checkpoint, kept), *path = path_join(folder, kept->blob.text);
+    struct stat own;
+    if (lstat(path, &own) == 0 && own.st_ino == info->st_ino)
         put_copy(checkpoint, path, path);
 }
 
 static cJSON *kept_to_json(const struct kept *kept) {
     if (!kept->mode)
         return NULL;
-    AUTO_FREE char *mode = xformat("%o", (unsigned)kept->mode);
-    AUTO_FREE char *modified = kept->modified_ns ? xformat("%jd", (intmax_t)kept->modified_ns) : NULL;
-    return json_object("mode", json_string(mode), "blob",
-                       *kept->blob.text ? json_string(kept->blob.text) : NULL, "bare", json_flag(kept->bare),
-                       "modified", json_string(modified));
+    cJSON *object =
+        json_object("mode", json_stringf("%o", (unsigned)kept->mode), "blob",
+                    *kept->blob.text ? json_string(kept->blob.text) : NULL, "bare", json_flag(kept->bare),
+                    "modified", kept->modified_ns ? json_stringf("%jd", (intmax_t)kept->modified_ns) : NULL);
+    if (kept->packed)
+        json_set_all(object, "at", json_number((double)kept->at), "size", json_number((double)kept->size));
+    return object;
 }
 
 void change_record_write(struct buf *out, const struct change_record *record) {
     AUTO_BUF(encoded);
     if (utf8_text_len(str_of(record->path)) < strlen(record->path))
         base64_add(&encoded, str_of(record->path));
-    AUTO_JSON cJSON *line =
-        json_object(encoded.len ? "path64" : "path", json_string(encoded.len ? encoded.data : record->path),
-                    "before", kept_to_json(&record->before), "after", kept_to_json(&record->after), "gap",
-                    json_string(record->gap), "inferred", json_flag(record->inferred), "call",
-                    json_string(record->call), "time", json_number((double)record->time_us));
+    AUTO_JSON cJSON *line = json_object(
+        encoded.len ? "path64" : "path", json_string(encoded.len ? encoded.data : record->path), "before",
+        kept_to_json(&record->before), "after", kept_to_json(&record->after), "gap", json_string(record->gap),
+        "inferred", json_flag(record->inferred), "bulk", json_flag(record->bulk), "call",
+        json_string(record->call), "time", json_number((double)record->time_us));
     json_write(out, line);
     buf_addc(out, '\n');
 }
@@ -113,8 +152,8 @@ void checkpoint_add(struct checkpoint *checkpoint, const char *path, const struc
                     const struct version *after) {
     checkpoint_add_record(checkpoint,
                           &(struct change_record){.path = (char *)path,
-                                                  .before = checkpoint_keep(checkpoint, before, true),
-                                                  .after = checkpoint_keep(checkpoint, after, false)});
+                                                  .before = checkpoint_keep(checkpoint, before, true, false),
+                                                  .after = checkpoint_keep(checkpoint, after, false, false)});
 }
 
 void checkpoint_add_gap(struct checkpoint *checkpoint, const char *path, const char *why) {
@@ -151,6 +190,7 @@ bool checkpoint_flush(struct checkpoint *checkpoint, struct error *err) {
 }
 
 void checkpoint_release(struct checkpoint *checkpoint) {
+    file_close(&checkpoint->pack);
     buf_release(&checkpoint->lines);
     free(checkpoint->turn);
     free(checkpoint->call);
@@ -165,10 +205,6 @@ bool checkpoint_commit(struct checkpoint *checkpoint, struct error *err) {
     return committed;
 }
 
-bool gap_is_regenerated(const char *gap) {
-    return streq(gap, GAP_REGENERATED) || streq(gap, GAP_CLEARED);
-}
-
 bool kept_equal(const struct kept *a, const struct kept *b) {
     return a->mode == b->mode && streq(a->blob.text, b->blob.text);
 }
@@ -176,6 +212,9 @@ bool kept_equal(const struct kept *a, const struct kept *b) {
 static struct kept parse_kept(const cJSON *object) {
     struct kept kept = {.mode = (mode_t)strtoul(json_get_text(object, "mode"), NULL, 8),
                         .bare = json_get_bool(object, "bare"),
+                        .packed = json_get(object, "size"),
+                        .at = json_get_int(object, "at"),
+                        .size = json_get_int(object, "size"),
                         .modified_ns = strtoll(json_get_text(object, "modified"), NULL, 10)};
     const char *blob = json_get_string(object, "blob");
     if (id_is_valid(blob))
@@ -198,6 +237,7 @@ bool change_record_parse(struct change_record *record, struct str text) {
                                      .before = parse_kept(json_get(line, "before")),
                                      .after = parse_kept(json_get(line, "after")),
                                      .inferred = json_get_bool(line, "inferred"),
+                                     .bulk = json_get_bool(line, "bulk"),
                                      .time_us = json_get_int(line, "time")};
     return true;
 }
@@ -211,15 +251,13 @@ static void record_release(struct change_record *record) {
 
 /* NULL if it is not there. */
 static char *read_note(const char *turn, const char *name) {
-    AUTO_FREE char *path = turn_file(turn, name);
     AUTO_BUF(text);
-    return file_read(path, PATH_MAX, &text, NULL) ? buf_detach(&text) : NULL;
+    return file_read(turn_file(turn, name).text, PATH_MAX, &text, NULL) ? buf_detach(&text) : NULL;
 }
 
 cJSON *checkpoint_session(const char *turn) {
     AUTO_FREE char *store = read_note(turn, "session");
-    AUTO_FREE char *path = store ? path_join(store, STORE_META) : NULL;
-    return path ? json_load(path, NULL) : NULL;
+    return store ? json_load(path_format("%s/" STORE_META, store).text, NULL) : NULL;
 }
 
 struct root_search {
@@ -241,10 +279,9 @@ static bool follow_roots(void *ctx, int64_t number, struct str line) {
 static char *original_root(const char *turn) {
     struct root_search search = {turn, read_note(turn, "root")};
     AUTO_FREE char *store = search.root ? NULL : read_note(turn, "session");
-    AUTO_FREE char *log = store ? path_join(store, STORE_AUDIT) : NULL;
-    AUTO_FREE char *path = turn_file(turn, "root");
-    if (log && audit_each_line(log, follow_roots, &search, NULL) && search.root)
-        file_write_resolved(path, str_of(search.root), PRIVATE_FILE, NULL);
+    if (store && audit_each_line(path_format("%s/" STORE_AUDIT, store).text, follow_roots, &search, NULL) &&
+        search.root)
+        file_write_resolved(turn_file(turn, "root").text, str_of(search.root), PRIVATE_FILE, NULL);
     return search.root;
 }
 
@@ -260,25 +297,24 @@ static bool damaged(const char *turn, struct error *err) {
 }
 
 bool checkpoint_exists(const char *turn) {
-    AUTO_FREE char *path = turn_file(turn, "changes.jsonl");
-    return file_exists(path);
+    return file_exists(turn_file(turn, "changes.jsonl").text);
 }
 
-bool checkpoint_read(const char *turn, const char *root, const char *only, change_records *records,
-                     struct error *err) {
-    AUTO_FREE char *path = turn_file(turn, "changes.jsonl");
+static bool read_records(const char *turn, const char *root, const char *only, bool bulk,
+                         change_records *records, struct error *err) {
     AUTO_BUF(text);
-    if (!file_exists(path))
+    if (!checkpoint_exists(turn))
         return error_set(err, ERROR_NOT_FOUND,
                          "the checkpoint of turn %s is missing: it was pruned, or made elsewhere", turn);
-    if (!file_read(path, MAX_VERSION_BYTES, &text, err))
+    if (!file_read(turn_file(turn, "changes.jsonl").text, MAX_VERSION_BYTES, &text, err))
         return false;
     AUTO_FREE char *made_in = original_root(turn);
     AUTO_JSON cJSON *meta = root ? NULL : checkpoint_session(turn);
     /* A last line with no newline is still being written. */
-    struct str rest = str_upto(buf_str(&text), text.len - str_last_line(buf_str(&text)).len);
-    for (struct str line; str_next(&rest, '\n', &line);) {
+    str_each (line, str_upto(buf_str(&text), text.len - str_last_line(buf_str(&text)).len), '\n') {
         struct change_record record;
+        if (!bulk && str_find(line, str_of(",\"bulk\":true,")))
+            continue;
         if (!change_record_parse(&record, line))
             return damaged(turn, err);
         move_record(&record, made_in, root ? root : json_get_string(meta, "root"));
@@ -290,6 +326,15 @@ bool checkpoint_read(const char *turn, const char *root, const char *only, chang
             vec_push(records, record);
     }
     return true;
+}
+
+bool checkpoint_read(const char *turn, const char *root, const char *only, change_records *records,
+                     struct error *err) {
+    return read_records(turn, root, only, false, records, err);
+}
+
+bool checkpoint_read_all(const char *turn, const char *root, change_records *records, struct error *err) {
+    return read_records(turn, root, NULL, true, records, err);
 }
 
 static int by_path_and_time(const void *left, const void *right) {
@@ -313,21 +358,28 @@ void change_records_release(change_records *records) {
 }
 
 bool checkpoint_load_blob(const char *turn, const char *name, struct buf *bytes, struct error *err) {
-    AUTO_FREE char *path = turn_file(turn, name);
-    return (file_read(path, MAX_VERSION_BYTES, bytes, NULL) && streq(name_of(buf_str(bytes)).text, name)) ||
+    return (file_read(turn_file(turn, name).text, MAX_VERSION_BYTES, bytes, NULL) &&
+            streq(name_of(buf_str(bytes)).text, name)) ||
            damaged(turn, err);
 }
 
-/* A rewind keeps what it removes, so what was bare at first may since be in another checkpoint. */
-static char *find_anywhere(const char *blob) {
-    AUTO(strings_release) struct strings turns = {0};
-    checkpoint_list(&turns);
-    vec_each (turn, &turns) {
-        AUTO_FREE char *path = turn_file(*turn, blob);
-        if (file_exists(path))
-            return xstrdup(path);
-    }
+/* A rewind keeps what it removes, so what a turn only named may since be in another checkpoint. */
+static char *find_in_bulk(const char *turn, const char *blob) {
+    AUTO_FREE char *shelf = checkpoint_path("bulk", "");
+    if (file_exists(path_format("%s/%s/%s", shelf, turn, blob).text))
+        return xformat("%s/%s/%s", shelf, turn, blob);
+    file_each (folder, shelf)
+        if (file_exists(path_format("%s/%s", folder.path, blob).text))
+            return path_join(folder.path, blob);
     return NULL;
+}
+
+static bool read_packed(const char *turn, const struct kept *kept, struct buf *bytes) {
+    AUTO_CLOSE int pack = open(turn_file(turn, "pack").text, O_RDONLY | O_CLOEXEC);
+    size_t size = LESSER((size_t)kept->size, (size_t)MAX_PACKED_BYTES);
+    ssize_t count = pread(pack, buf_reserve(bytes, size), size, kept->at);
+    buf_set_len(bytes, (size_t)GREATER(count, 0));
+    return streq(name_of(buf_str(bytes)).text, kept->blob.text);
 }
 
 bool checkpoint_load(const char *turn, const struct kept *kept, struct version *version, struct error *err) {
@@ -335,16 +387,15 @@ bool checkpoint_load(const char *turn, const struct kept *kept, struct version *
     *version = (struct version){kept->mode, .modified_ns = kept->modified_ns};
     if (!kept->mode || S_ISDIR(kept->mode))
         return true;
-    AUTO_FREE char *path = kept->bare ? find_anywhere(kept->blob.text) : turn_file(turn, kept->blob.text);
+    if (kept->packed && !kept->bare)
+        return read_packed(turn, kept, &version->bytes) || damaged(turn, err);
+    struct path path = turn_file(turn, kept->blob.text);
     struct stat info;
-    if (!path || (stat(path, &info) == 0 && info.st_size > LARGE_FILE_BYTES)) {
-        version->large = kept->blob;
-        version->source = xstrdup(path);
-        return true;
-    }
-    return (file_read(path, LARGE_FILE_BYTES, &version->bytes, NULL) &&
-            streq(version_name(version).text, kept->blob.text)) ||
-           damaged(turn, err);
+    if (!kept->bare && (stat(path.text, &info) < 0 || info.st_size <= LARGE_FILE_BYTES))
+        return checkpoint_load_blob(turn, kept->blob.text, &version->bytes, err);
+    version->large = kept->blob;
+    version->source = kept->bare ? find_in_bulk(turn, kept->blob.text) : xstrdup(path.text);
+    return true;
 }
 
 void checkpoint_changed_paths(const struct strings *turns, const char *root, struct strings *paths) {
@@ -369,23 +420,18 @@ void checkpoint_list(struct strings *turns) {
 }
 
 bool checkpoint_is_rewound(const char *turn) {
-    AUTO_FREE char *path = turn_file(turn, "rewound");
-    return file_exists(path);
+    return file_exists(turn_file(turn, "rewound").text);
 }
 
 void checkpoint_set_rewound(const char *turn, bool rewound) {
-    AUTO_FREE char *path = turn_file(turn, "rewound");
     if (rewound)
-        file_write_resolved(path, str_of(""), PRIVATE_FILE, NULL);
+        file_write_resolved(turn_file(turn, "rewound").text, str_of(""), PRIVATE_FILE, NULL);
     else
-        unlink(path);
+        unlink(turn_file(turn, "rewound").text);
 }
 
-#define LEDGER_NAME "checkpoints.json"
-
 cJSON *ledger_load(const char *store) {
-    AUTO_FREE char *path = path_join(store, LEDGER_NAME);
-    cJSON *ledger = json_load(path, NULL);
+    cJSON *ledger = json_load(path_format("%s/checkpoints.json", store).text, NULL);
     if (cJSON_IsObject(json_get(ledger, "turns")) && cJSON_IsArray(json_get(ledger, "rewinds")))
         return ledger;
     cJSON_Delete(ledger);
@@ -393,8 +439,7 @@ cJSON *ledger_load(const char *store) {
 }
 
 bool ledger_save(const char *store, const cJSON *ledger, struct error *err) {
-    AUTO_FREE char *path = path_join(store, LEDGER_NAME);
-    return json_save(path, ledger, err);
+    return json_save(path_format("%s/checkpoints.json", store).text, ledger, err);
 }
 
 bool ledger_add_turn(const char *store, const char *turn, struct error *err) {

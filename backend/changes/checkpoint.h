@@ -3,18 +3,20 @@
  *
  *   checkpoints/turns/ID/changes.jsonl  one change a line
  *   checkpoints/turns/ID/HASH           a version's bytes; HASH is the first 32 hex digits of their SHA-256
+ *   checkpoints/turns/ID/pack           the bytes of small versions, end to end, as making a file is slow
  *   checkpoints/turns/ID/session        the store of the session that made it
  *   checkpoints/turns/ID/root           where the project then was
  *   checkpoints/turns/ID/rewound        there while its changes are taken out
+ *   checkpoints/bulk/ID/HASH            the bytes of bare versions, apart so that they crowd out no others
  *   checkpoints/open/NAME               what a running command has begun
  *   checkpoints/packs/HASH              the scan's copy of a project's files
  *   store/SESSION/checkpoints.json      its turns, and the rewinds to undo
  *
  * A rewind has an ID of its own, under which it keeps all that it overwrote and the messages that it dropped.
  * A change has `path` (absolute; or `path64`, in base64, if it is not UTF-8), `call`, `time` (microseconds),
- * `inferred`, and either `gap` or the versions `before` and `after`, each absent if nothing was there. A
- * version has `mode` (octal, with the type), `blob` (a HASH; for a link, of its target), `modified`
- * (nanoseconds) and `bare`. */
+ * `inferred`, `bulk`, and either `gap` or the versions `before` and `after`, each absent if nothing was
+ * there. A version has `mode` (octal, with the type), `blob` (a HASH; for a link, of its target), `modified`
+ * (nanoseconds), `bare`, and `at` and `size` if it is in the pack. */
 #pragma once
 
 #include "base/hash.h"
@@ -25,16 +27,14 @@
 struct kept {
     mode_t mode;
     struct token blob; /* empty for a folder, or for nothing */
-    bool bare;         /* the bytes were not stored, so it can only be recognised */
+    bool bare;         /* the checkpoint lacks the bytes; they may be among the bulk of any */
+    bool packed;
+    int64_t at, size; /* in the pack */
     int64_t modified_ns;
 };
 
 /* The `blob` of a bare version that nothing is equal to. */
 #define KEPT_UNKNOWN "unknown"
-/* The `gap` of a folder, which stands for all that is in it: one that a command built or installed into, and
- * one from which it mostly took away. */
-#define GAP_REGENERATED "tools regenerate it, so it stays as they left it"
-#define GAP_CLEARED "tools regenerate it, so what it held was not saved"
 /* The `gap` of a repository's `refs`. */
 #define GAP_PUSHED "the agent pushed, so git's refs and index stay"
 
@@ -43,6 +43,9 @@ struct change_record {
     char *gap; /* why the change cannot be put back; then `before` and `after` are not set */
     struct kept before, after;
     bool inferred; /* the file changed while the call ran, but anyone may have done it */
+    /* One of very many in a folder that tools regenerate. It is rewound, but never merged or reviewed, and
+     * what the command wrote is only named until a rewind takes it away. */
+    bool bulk;
     int64_t time_us;
     size_t number; /* the order in which it was read */
 };
@@ -63,6 +66,8 @@ struct author {
 struct checkpoint {
     char *turn, *call, *store, *root, *folder;
     bool inferred; /* holds for the changes that are added */
+    bool packs;    /* there may be many of them */
+    int pack;
     struct buf lines;
     struct error error; /* the first failure to store something; committing then fails too */
 };
@@ -73,11 +78,13 @@ void checkpoint_begin(struct checkpoint *checkpoint, const struct author *author
 void checkpoint_add(struct checkpoint *checkpoint, const char *path, const struct version *before,
                     const struct version *after);
 void checkpoint_add_gap(struct checkpoint *checkpoint, const char *path, const char *why);
-/* In two steps: stores a version, by a hard link if it is large and `leaving`; adds a change between two. */
-struct kept checkpoint_keep(struct checkpoint *checkpoint, const struct version *version, bool leaving);
+/* In two steps: stores a version, and adds a change between two. A large one is kept by a hard link if it is
+ * `leaving`, and apart if it is `bulk`. */
+struct kept checkpoint_keep(struct checkpoint *checkpoint, const struct version *version, bool leaving,
+                            bool bulk);
 void checkpoint_add_record(struct checkpoint *checkpoint, const struct change_record *record);
-/* Makes a copy of what was kept by a hard link, if the file did not leave after all. */
-void checkpoint_unlink(struct checkpoint *checkpoint, const struct kept *kept);
+/* Makes a copy of what was kept by a hard link, if that is the file which `info` shows to be still there. */
+void checkpoint_unlink(struct checkpoint *checkpoint, const struct kept *kept, const struct stat *info);
 /* Keeps any bytes with it, and returns their name. */
 struct token checkpoint_add_blob(struct checkpoint *checkpoint, struct str bytes);
 /* Writes what was added so far. */
@@ -89,21 +96,22 @@ bool checkpoint_commit(struct checkpoint *checkpoint, struct error *err);
 /* A record as a line of a checkpoint, and back. The record gets no `turn`. */
 void change_record_write(struct buf *out, const struct change_record *record);
 bool change_record_parse(struct change_record *record, struct str line);
-bool gap_is_regenerated(const char *gap);
 bool kept_equal(const struct kept *a, const struct kept *b);
 
 /* Reading. */
 
 bool checkpoint_exists(const char *turn);
-/* Adds the turn's changes, to the path `only` unless that is NULL. Those within the project that it was made
- * in get the same place under `root`, or with NULL under the root that its session has now. Fails if the
- * checkpoint is missing or damaged. */
+/* Adds the turn's changes but for the bulk, to the path `only` unless that is NULL. Those within the project
+ * that it was made in get the same place under `root`, or with NULL under the root that its session has now.
+ * Fails if the checkpoint is missing or damaged. */
 bool checkpoint_read(const char *turn, const char *root, const char *only, change_records *records,
                      struct error *err);
+/* The same with the bulk. */
+bool checkpoint_read_all(const char *turn, const char *root, change_records *records, struct error *err);
 /* By path, and then oldest first. */
 void change_records_sort(change_records *records);
 void change_records_release(change_records *records);
-/* Both fail if the bytes are lost or altered. `bytes` must be empty. A large version may have no `source`. */
+/* Both fail if the bytes are lost or altered. `bytes` must be empty. A bare version may get no `source`. */
 bool checkpoint_load_blob(const char *turn, const char *name, struct buf *bytes, struct error *err);
 bool checkpoint_load(const char *turn, const struct kept *kept, struct version *version, struct error *err);
 /* Adds, sorted and once each, the resolved paths of the files that those turns changed, git's own aside. */
@@ -125,6 +133,7 @@ char *checkpoint_path(const char *kind, const char *name);
  *
  *     turns     by id: whether the model was told that this turn and the files disagree
  *     rewinds   those that can be undone, oldest first
+ *     begun     the id of a rewind that has not ended, as it was killed
  */
 
 /* Never NULL, and has both members. The caller frees it. */

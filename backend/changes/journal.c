@@ -3,81 +3,81 @@
 #include "base/data.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "changes/recovery.h"
 #include "changes/repository.h"
+#include "changes/writers.h"
 #include "io/timer.h"
 #include "project/git_index.h"
+#include "project/walk.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
-#include <stdatomic.h>
 #include <unistd.h>
 
 #define GAP_ACCEPTED "it could not be saved, and the command was let go on"
 
 enum {
-    MAX_NOTED = 64,
-    REGENERATED_FILES = 100, /* how much of such a folder is recorded */
-    REGENERATED_BYTES = 8 << 20,
+    FEW_FILES = 100, /* more in a regenerated folder are bulk */
+    FEW_BYTES = 8 << 20,
+    PAUSE_MS = 500,                  /* of the work in such folders, after which its changes close */
     LAST_VERSIONS_BYTES = 256 << 20, /* past this, large ones are only named */
     BYTES_PER_MS = 100 << 10,        /* see rest_ms() */
     SAVED_BYTES_PER_MS = 4 << 10,
-    DYING_NS = 4 * JOURNAL_TICK_MS * 1000000, /* how long a command may outlive the last tick */
     THREAD_SLOTS = 256
 };
 
+/* A path that the command has been about to change, or a folder above one. */
 struct entry {
     char *path;
     bool open;
     struct change_record record; /* borrows */
     struct stamp stamp;          /* when it was opened */
+    struct entry *within;        /* the regenerated folder that it is in, or NULL */
     bool linked;                 /* its first version is a hard link */
     unsigned closings;
     uint64_t due_ms;
     /* The latest call that it was opened for. */
     struct released_call call;
     uint64_t serial;
-    uint64_t inode; /* of the file that the call writes in place, if that is known */
+    /* While the command writes it in place: */
+    unsigned opens;
+    uint64_t inode;
+    struct writers *writers;
+    bool shared; /* somebody else has written it too */
 
     /* Of a folder: */
-    bool judged, regenerated;
+    bool judged, regenerated, found_untracked;
     uint64_t files, bytes; /* changed within it, if it is regenerated */
-    uint64_t old_files;    /* those of them that were there before */
 };
+
+typedef VEC(struct entry *) entries;
 
 struct journal {
     pthread_mutex_t mutex;
     struct journal_options options;
     char *root, *git;
     struct checkpoint checkpoint;
-    VEC(struct entry *) all, open;
+    struct open_list list;
+    entries all, open;
     struct map by_path;
-    change_records closed;
+    struct strings grown, expendable;
     struct error failure;
-    uint64_t first_bytes, last_bytes;
-    bool loss_accepted;
+    uint64_t first_bytes, bulk_bytes, last_bytes;
     int64_t died_ns; /* only in a recovery */
-
-    char *list_path;
-    int list; /* of the open changes */
-    off_t list_bytes;
 
     uint64_t serial;
     struct {
         pid_t thread;
         uint64_t serial;
     } latest[THREAD_SLOTS];
-    VEC(struct name) names; /* every file of the project, once a hard link was met */
+    struct strings linked_names; /* of the project's files that have several, once one was met */
+    bool knows_names;
 
-    const char *noted[MAX_NOTED]; /* regenerated folders that are no longer recorded */
-    atomic_size_t noted_count;
-};
-
-struct name {
-    uint64_t inode;
-    char *path;
+    /* The folders within which calls are not held. Changing them takes both mutexes. */
+    pthread_mutex_t fresh_mutex;
+    struct map fresh;
+    _Atomic uint64_t busy_ms; /* the time of the last call in a regenerated folder */
 };
 
 static pthread_mutex_t live_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -91,14 +91,12 @@ static void unlock(pthread_mutex_t **mutex) {
     AUTO(unlock) pthread_mutex_t *held = (mutex);                                                            \
     pthread_mutex_lock(held)
 
-static const cJSON *list_of(const char *name) {
-    return json_get(data_json("changes.json"), name);
-}
-
 static struct journal *journal_alloc(const struct journal_options *options) {
-    struct journal *journal = NEW(struct journal, PTHREAD_MUTEX_INITIALIZER, *options,
-                                  xstrdup(options->author.root), xstrdup(options->git), .list = -1);
+    struct journal *journal =
+        NEW(struct journal, PTHREAD_MUTEX_INITIALIZER, *options, xstrdup(options->author.root),
+            xstrdup(options->git), .list.fd = -1, .fresh_mutex = PTHREAD_MUTEX_INITIALIZER);
     checkpoint_begin(&journal->checkpoint, &options->author);
+    journal->checkpoint.packs = true;
     return journal;
 }
 
@@ -107,20 +105,6 @@ struct journal *journal_new(const struct journal_options *options) {
     HOLD(&live_mutex);
     vec_push(&live, journal);
     return journal;
-}
-
-static bool is_noted(const struct journal *journal, const char *path) {
-    for (size_t i = journal->noted_count; i-- > 0;)
-        if (path_within(path, journal->noted[i]))
-            return true;
-    return false;
-}
-
-bool journal_covers(const struct journal *journal, const char *path) {
-    if (is_noted(journal, path) ||
-        (journal->options.without_dots && *path_relative(path, journal->root) == '.'))
-        return false;
-    return path_within(path, journal->root) || (journal->git && path_within(path, journal->git));
 }
 
 static struct entry *entry_at(struct journal *journal, const char *path) {
@@ -139,91 +123,14 @@ static struct stat look(const char *path) {
     return lstat(path, &info) == 0 && !S_ISSOCK(info.st_mode) ? info : (struct stat){0};
 }
 
-/* The list of open changes: a line for the author, and then a record whenever one opens, and again with a
- * `gap` when it closes. Its time says when we were last alive. */
-
-static bool list_add(struct journal *journal, struct str lines, struct error *err) {
-    const struct checkpoint *checkpoint = &journal->checkpoint;
-    AUTO_BUF(text);
-    if (!journal->list_path)
-        journal->list_path = checkpoint_path("open", random_id(12).text);
-    if (journal->list < 0 &&
-        (journal->list = file_lock(journal->list_path, FILE_LOCK_CREATE | FILE_LOCK_WAIT)) >= 0)
-        fcntl(journal->list, F_SETFL, O_APPEND);
-    if (!journal->list_bytes) {
-        AUTO_JSON cJSON *author =
-            json_object("turn", json_string(checkpoint->turn), "call", json_string(checkpoint->call), "store",
-                        json_string(checkpoint->store), "root", json_string(checkpoint->root));
-        json_write(&text, author);
-        buf_addc(&text, '\n');
-    }
-    buf_add(&text, lines);
-    if (journal->list < 0 || !file_append_whole(journal->list, journal->list_bytes, buf_str(&text)))
-        return error_errno(err, "cannot write %s", journal->list_path);
-    journal->list_bytes += (off_t)text.len;
-    return true;
-}
-
-static bool list_record(struct journal *journal, const struct change_record *record, struct error *err) {
-    AUTO_BUF(line);
-    change_record_write(&line, record);
-    return list_add(journal, buf_str(&line), err);
-}
-
-/* Opening a change. */
-
-/* A lease is refused while anyone has the file open for writing, or mapped. Where there are no leases, it is
- * taken to be. */
 static bool is_being_written(const char *path, const struct stat *info) {
-#ifdef F_SETSIG
-    AUTO_CLOSE int fd =
-        S_ISREG(info->st_mode) ? open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
-    /* Someone who opens it just now has us sent a signal, and this one does nothing. */
-    return fd >= 0 && (fcntl(fd, F_SETSIG, SIGURG) < 0 || fcntl(fd, F_SETLEASE, F_RDLCK) < 0 ||
-                       fcntl(fd, F_SETLEASE, F_UNLCK) < 0);
-#else
-    return true;
-#endif
+    return S_ISREG(info->st_mode) && writers_remain(path);
 }
 
-static bool take_error(struct checkpoint *checkpoint, struct error *err) {
-    bool fine = !checkpoint->error.kind || error_set(err, ERROR_FAILED, "%s", checkpoint->error.message);
-    checkpoint->error.kind = ERROR_NONE;
-    return fine;
-}
+/* Folders that tools regenerate. */
 
-static bool save_first(struct journal *journal, struct entry *entry, const struct stat *info, bool leaving,
-                       struct error *err) {
-    uint64_t size = S_ISREG(info->st_mode) ? (uint64_t)info->st_size : 0;
-    AUTO_VERSION(version);
-    if (journal->first_bytes + size > (uint64_t)JOURNAL_BUDGET_MB << 20)
-        return error_set(err, ERROR_FAILED, "a command can save %d MB at most", JOURNAL_BUDGET_MB);
-    if (info->st_mode && !version_read(&version, entry->path, err))
-        return false;
-    entry->linked = leaving && version.source && info->st_nlink == 1 && !is_being_written(entry->path, info);
-    entry->record.before = checkpoint_keep(&journal->checkpoint, &version, entry->linked);
-    journal->first_bytes += entry->closings ? 0 : size;
-    return take_error(&journal->checkpoint, err) && list_record(journal, &entry->record, err);
-}
-
-static bool open_change(struct journal *journal, struct entry *entry, const struct stat *info, bool leaving,
-                        struct error *err) {
-    entry->record = (struct change_record){.path = entry->path, .time_us = clock_wall_ns() / 1000};
-    if (!save_first(journal, entry, info, leaving, err)) {
-        if (!journal->loss_accepted)
-            return error_set(err, ERROR_FAILED, "%s: %s", path_relative(entry->path, journal->root),
-                             err->message);
-        entry->record = (struct change_record){.path = entry->path, .gap = GAP_ACCEPTED};
-        list_record(journal, &entry->record, NULL);
-    }
-    if (journal->options.eager && !checkpoint_exists(journal->checkpoint.turn) &&
-        !repository_part(entry->path))
-        checkpoint_flush(&journal->checkpoint, NULL);
-    entry->stamp = stamp_of(info);
-    entry->inode = 0;
-    entry->open = true;
-    vec_push(&journal->open, entry);
-    return true;
+static const cJSON *list_of(const char *name) {
+    return json_get(data_json("changes.json"), name);
 }
 
 /* `python -m venv .` marks a folder that holds the user's files too. */
@@ -235,12 +142,10 @@ static bool holds_only(const char *folder, const cJSON *patterns) {
 }
 
 bool journal_is_regenerated(const char *folder) {
-    bool found = json_has_string(list_of("regenerated_names"), path_name(folder));
-    json_each (beside, list_of("regenerated_marks")) {
-        AUTO_FREE char *mark = path_join(folder, beside->string);
-        found = found || (file_exists(mark) && holds_only(folder, beside));
-    }
-    return found;
+    json_each (mark, list_of("regenerated_marks"))
+        if (file_exists(path_format("%s/%s", folder, mark->string).text) && holds_only(folder, mark))
+            return true;
+    return json_has_string(list_of("regenerated_names"), path_name(folder));
 }
 
 /* The outermost one that holds `path`, or NULL. */
@@ -263,142 +168,221 @@ static struct entry *find_regenerated(struct journal *journal, const char *path)
     return NULL;
 }
 
-static bool holds_tracked_files(const struct journal *journal, const char *folder) {
-    AUTO(strings_release) struct strings tracked = {0};
+/* Counts a version of that size towards `folder`, which may be NULL. What git tracks is never bulk. */
+static bool is_bulk(const struct journal *journal, struct entry *folder, off_t size) {
+    if (!folder || !folder->regenerated ||
+        (folder->files <= FEW_FILES && (folder->bytes += (uint64_t)size) <= FEW_BYTES))
+        return false;
+    if (folder->found_untracked)
+        return true;
+    AUTO_STRINGS(tracked);
     git_index_read(journal->root, &tracked);
-    vec_each (path, &tracked)
-        if (path_within(*path, path_relative(folder, journal->root)))
+    folder->found_untracked = !git_index_has(&tracked, path_relative(folder->path, journal->root), true);
+    return folder->regenerated = folder->found_untracked;
+}
+
+static void set_fresh(struct journal *journal, struct entry *folder) {
+    HOLD(&journal->fresh_mutex);
+    map_put(&journal->fresh, folder->path, folder);
+}
+
+static bool is_fresh(struct journal *journal, const char *path) {
+    HOLD(&journal->fresh_mutex);
+    AUTO_FREE char *above = journal->fresh.len ? xstrdup(path) : NULL;
+    for (char *slash; above && (slash = strrchr(above, '/')); *slash = '\0') {
+        if (map_get(&journal->fresh, above)) {
+            journal->busy_ms = clock_ms();
+            return true;
+        }
+    }
+    return false;
+}
+
+bool journal_wants(struct journal *journal, const char *path) {
+    return path && !(journal->options.without_dots && *path_relative(path, journal->root) == '.') &&
+           (path_within(path, journal->root) || (journal->git && path_within(path, journal->git))) &&
+           !is_fresh(journal, path);
+}
+
+/* Opening a change. */
+
+static bool list_entry(struct journal *journal, const struct entry *entry, struct error *err) {
+    AUTO_BUF(line);
+    change_record_write(&line, &entry->record);
+    return open_list_add(&journal->list, &journal->checkpoint, buf_str(&line), err);
+}
+
+/* Until it closes, the record of a fresh folder is `bulk`. */
+static void start_record(struct journal *journal, struct entry *entry, bool fresh) {
+    entry->within = find_regenerated(journal, entry->path);
+    entry->record = (struct change_record){
+        .path = entry->path, .bulk = fresh && entry->within, .time_us = clock_wall_ns() / 1000};
+    entry->linked = entry->shared = false;
+    if (entry->within)
+        entry->within->files++;
+}
+
+static void set_open(struct journal *journal, struct entry *entry) {
+    entry->open = true;
+    vec_push(&journal->open, entry);
+    if (entry->record.bulk)
+        set_fresh(journal, entry);
+}
+
+static bool take_error(struct checkpoint *checkpoint, struct error *err) {
+    bool fine = !checkpoint->error.kind || error_set(err, ERROR_FAILED, "%s", checkpoint->error.message);
+    checkpoint->error.kind = ERROR_NONE;
+    return fine;
+}
+
+static bool save_first(struct journal *journal, struct entry *entry, const struct stat *info, bool leaving,
+                       struct error *err) {
+    off_t size = S_ISREG(info->st_mode) ? info->st_size : 0;
+    bool bulk = is_bulk(journal, entry->within, size);
+    uint64_t *saved = bulk ? &journal->bulk_bytes : &journal->first_bytes;
+    AUTO_VERSION(version);
+    if (*saved + (uint64_t)size > (uint64_t)JOURNAL_BUDGET_MB << 20)
+        return error_set(err, ERROR_FAILED, "a command can save %d MB at most", JOURNAL_BUDGET_MB);
+    if (info->st_mode && !(bulk ? version_read_name : version_read)(&version, entry->path, err))
+        return false;
+    entry->linked = leaving && version.source && !is_being_written(entry->path, info);
+    entry->record.before = checkpoint_keep(&journal->checkpoint, &version, entry->linked, bulk);
+    *saved += entry->closings ? 0 : (uint64_t)size;
+    return take_error(&journal->checkpoint, err) && list_entry(journal, entry, err);
+}
+
+static bool is_expendable(const struct journal *journal, const char *path) {
+    vec_each (folder, &journal->expendable)
+        if (path_within(path, *folder))
             return true;
     return false;
 }
 
-static void add_closed(struct journal *journal, const struct change_record *record) {
-    struct change_record copy = *record;
-    checkpoint_add_record(&journal->checkpoint, record);
-    copy.turn = xstrdup(journal->checkpoint.turn);
-    copy.path = xstrdup(record->path);
-    copy.gap = xstrdup(record->gap);
-    copy.call = NULL;
-    vec_push(&journal->closed, copy);
-}
-
-static bool note_folder(struct journal *journal, const struct entry *folder, bool cleared) {
-    if (journal->noted_count == MAX_NOTED)
-        return false;
-    add_closed(journal,
-               &(struct change_record){.path = folder->path, .gap = cleared ? GAP_CLEARED : GAP_REGENERATED});
-    checkpoint_flush(&journal->checkpoint, NULL);
-    take_error(&journal->checkpoint, NULL);
-    journal->noted[journal->noted_count] = folder->path;
-    journal->noted_count++;
+static bool open_change(struct journal *journal, struct entry *entry, const struct stat *info,
+                        enum operation_kind kind, struct error *err) {
+    start_record(journal, entry, kind == OPERATION_CREATE);
+    if (!save_first(journal, entry, info, kind == OPERATION_REMOVE, err)) {
+        if (!is_expendable(journal, entry->path))
+            return false;
+        entry->record = (struct change_record){.path = entry->path, .gap = GAP_ACCEPTED};
+        list_entry(journal, entry, NULL);
+    }
+    if (journal->options.eager && !checkpoint_exists(journal->checkpoint.turn) &&
+        !repository_part(entry->path))
+        checkpoint_flush(&journal->checkpoint, NULL);
+    entry->stamp = stamp_of(info);
+    set_open(journal, entry);
     return true;
 }
 
-/* Counts a change towards the regenerated folder that it is in, and returns whether that is now only noted.
- */
-static bool overflows(struct journal *journal, const struct entry *entry, const struct stat *info) {
-    struct entry *folder = find_regenerated(journal, entry->path);
-    if (!folder)
-        return false;
-    folder->old_files += info->st_mode && !entry->closings;
-    if (++folder->files <= REGENERATED_FILES &&
-        (folder->bytes += (uint64_t)info->st_size) <= REGENERATED_BYTES)
-        return false;
-    return folder->regenerated = !holds_tracked_files(journal, folder->path) &&
-                                 note_folder(journal, folder, folder->old_files > REGENERATED_FILES / 2);
+/* From the file as it is now, for a command that is still at it. */
+static void reopen_change(struct journal *journal, struct entry *entry) {
+    struct stat info = look(entry->path);
+    struct error err = {0};
+    writers_take_stranger(entry->writers);
+    entry->inode = entry->inode ? info.st_ino : 0;
+    if (!open_change(journal, entry, &info, OPERATION_WRITE, &err))
+        error_set(&journal->failure, ERROR_FAILED, "%s: %s", entry->path, err.message);
 }
 
-/* How long a change stays open after a call. What others write meanwhile passes for the command's, so it is
- * short, unless the file is large or its versions are filling the store. */
+/* How long a change stays open after a call. It is short, unless the file is large or its versions are
+ * filling the store. */
 static uint64_t rest_ms(const struct entry *entry, uint64_t size) {
     return JOURNAL_TICK_MS / 2 + size / BYTES_PER_MS + entry->closings * (1 + size / SAVED_BYTES_PER_MS);
 }
 
-static bool touch(struct journal *journal, const struct operation *operation, const char *path, bool leaving,
-                  struct error *err) {
-    if (!journal_covers(journal, path))
+/* A file that is not there yet cannot be watched, so the ticks try again. */
+static void watch_writers(struct entry *entry, const struct stat *info, unsigned more_opens) {
+    entry->opens += more_opens;
+    if (!entry->opens || !S_ISREG(info->st_mode) || entry->within)
+        return;
+    entry->inode = entry->inode ? entry->inode : info->st_ino;
+    if (more_opens || !entry->writers)
+        writers_expect(&entry->writers, entry->path, entry->writers ? more_opens : entry->opens);
+    entry->shared |= !more_opens && writers_take_stranger(entry->writers);
+}
+
+static void forget_writers(struct entry *entry) {
+    entry->shared |= writers_take_stranger(entry->writers);
+    writers_forget(&entry->writers);
+    entry->inode = entry->opens = 0;
+}
+
+/* A call that is held. */
+struct held {
+    struct journal *journal;
+    const struct operation *operation;
+    struct loss *loss;
+};
+
+/* `kind` is what the call does to this path: REMOVE if it replaces the file, and RENAME if that moves on. */
+static bool touch(const struct held *held, const char *path, enum operation_kind kind) {
+    struct journal *journal = held->journal;
+    if (!journal_wants(journal, path))
         return true;
     struct entry *entry = entry_at(journal, path);
     struct stat info = look(path);
-    if (entry->open && entry->linked)
-        checkpoint_unlink(&journal->checkpoint, &entry->record.before);
-    if (!entry->open && overflows(journal, entry, &info))
-        return true;
-    if (!entry->open && !open_change(journal, entry, &info, leaving, err))
+    if (entry->open && entry->linked) {
+        checkpoint_unlink(&journal->checkpoint, &entry->record.before, &info);
+    } else if (!entry->open && !open_change(journal, entry, &info, kind, &held->loss->cause)) {
+        held->loss->path = entry->within ? entry->within->path : entry->path;
         return false;
-    entry->call = (struct released_call){operation->thread, operation->number, 0};
-    entry->inode = operation->kind <= OPERATION_CHMOD ? info.st_ino : 0;
+    }
+    /* A folder that was removed and is made again is as fresh as a new one. */
+    if (kind == OPERATION_CREATE && entry->within && !entry->record.bulk) {
+        entry->record.bulk = true;
+        list_entry(journal, entry, NULL);
+        set_fresh(journal, entry);
+    }
+    if (kind > OPERATION_CREATE)
+        forget_writers(entry);
+    else if (kind != OPERATION_CHMOD)
+        watch_writers(entry, &info, 1);
+    entry->call = (struct released_call){held->operation->thread, held->operation->number, 0};
     entry->serial = journal->serial;
     entry->due_ms = clock_ms() + rest_ms(entry, (uint64_t)info.st_size);
+    if (entry->within)
+        journal->busy_ms = clock_ms();
     return true;
 }
 
-static void forget_names(struct journal *journal) {
-    vec_each (name, &journal->names)
-        free(name->path);
-    vec_release(&journal->names);
-}
-
-static void list_names(struct journal *journal, const char *path) {
-    DIR *folder = opendir(path);
-    for (const struct dirent *found; folder && (found = readdir(folder));) { // NOLINT(concurrency-mt-unsafe)
-        char *child = path_join(path, found->d_name);
-        bool is_folder =
-            found->d_type == DT_DIR || (found->d_type == DT_UNKNOWN && S_ISDIR(look(child).st_mode));
-        vec_push(&journal->names, (struct name){is_folder ? 0 : found->d_ino, child});
-        if (is_folder && !streq(found->d_name, ".") && !streq(found->d_name, "..") &&
-            !streq(found->d_name, ".git") && !json_has_string(list_of("regenerated_names"), found->d_name))
-            list_names(journal, child);
-    }
-    if (folder)
-        closedir(folder);
+static bool add_linked_name(void *names, const struct walk_entry *entry) {
+    struct stat info;
+    if (!entry->is_folder && fstatat(entry->folder, entry->name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
+        info.st_nlink > 1)
+        strings_add(names, entry->path);
+    return !entry->is_folder || streq(entry->name, ".git") ||
+           json_has_string(list_of("regenerated_names"), entry->name) || walk_into(entry, IGNORE_NOTHING);
 }
 
 /* A file changes under all its names. Those that package managers make lead out of the project. */
-static bool touch_other_names(struct journal *journal, const struct operation *operation,
-                              const struct stat *info, struct error *err) {
-    if (!S_ISREG(info->st_mode) || info->st_nlink < 2 || repository_part(operation->path) ||
-        find_regenerated(journal, operation->path))
+static bool touch_other_names(const struct held *held, const struct stat *info) {
+    struct journal *journal = held->journal;
+    const char *path = held->operation->path;
+    if (!S_ISREG(info->st_mode) || info->st_nlink < 2 || repository_part(path) ||
+        find_regenerated(journal, path))
         return true;
-    for (int tries = 0; tries < 2; tries++) {
-        nlink_t found = 0;
-        bool fresh = !journal->names.len;
-        if (fresh)
-            list_names(journal, journal->root);
-        vec_each (name, &journal->names) {
-            if (name->inode != info->st_ino || look(name->path).st_ino != info->st_ino)
-                continue;
-            found++;
-            if (!touch(journal, operation, name->path, false, err))
-                return false;
-        }
-        if (fresh || found == info->st_nlink)
-            break;
-        forget_names(journal);
+    if (!journal->knows_names) {
+        AUTO(ignore_release) struct ignore ignore = {.root = journal->root};
+        strings_release(&journal->linked_names);
+        journal->knows_names = walk_project(&ignore, add_linked_name, &journal->linked_names);
     }
+    vec_each (name, &journal->linked_names)
+        if (!streq(*name, path) && look(*name).st_ino == info->st_ino && !touch(held, *name, OPERATION_CHMOD))
+            return false;
     return true;
 }
 
 /* All that is at `from` goes, and appears at `to`. */
-static bool touch_moved(struct journal *journal, const struct operation *operation, const char *from,
-                        const char *to, bool replacing, struct error *err) {
-    AUTO(strings_release) struct strings names = {0};
-    struct stat info = look(from);
-    if (!touch(journal, operation, from, false, err) || !touch(journal, operation, to, replacing, err))
+static bool touch_moved(const struct held *held, const char *from, const char *to, bool replacing) {
+    if (!touch(held, from, OPERATION_RENAME) ||
+        !touch(held, to, replacing ? OPERATION_REMOVE : OPERATION_RENAME))
         return false;
-    if (S_ISDIR(info.st_mode))
-        file_list(from, &names);
-    vec_each (name, &names) {
-        AUTO_FREE char *old = path_join(from, *name);
-        AUTO_FREE char *new = path_join(to, *name);
-        if (is_noted(journal, from))
-            break;
-        if (!touch_moved(journal, operation, old, new, false, err))
+    file_each (old, file_is_real_folder(from) ? from : NULL) {
+        AUTO_FREE char *new = path_join(to, old.name);
+        if (!touch_moved(held, old.path, new, false))
             return false;
     }
-    /* Removing what arrived would destroy what was not saved where it came from. */
-    if (names.len && is_noted(journal, from) && journal_covers(journal, to))
-        note_folder(journal, entry_at(journal, to), true);
     return true;
 }
 
@@ -411,11 +395,11 @@ static bool harms_git(const struct journal *journal, const struct operation *ope
 }
 
 enum journal_verdict journal_before(struct journal *journal, const struct operation *operation,
-                                    struct error *err) {
+                                    struct loss *loss) {
     HOLD(&journal->mutex);
+    const struct held call = {journal, operation, loss};
     enum operation_kind kind = operation->kind;
     const char *path = operation->path, *target = operation->target;
-    struct stat info = look(path);
     journal->latest[operation->thread % THREAD_SLOTS].thread = operation->thread;
     journal->latest[operation->thread % THREAD_SLOTS].serial = ++journal->serial;
     const char *harmed = kind == OPERATION_CHMOD || kind == OPERATION_CREATE ? NULL
@@ -423,22 +407,23 @@ enum journal_verdict journal_before(struct journal *journal, const struct operat
                          : target && harms_git(journal, operation, target)   ? target
                                                                              : NULL;
     if (harmed) {
-        error_set(err, ERROR_FAILED, "%s", path_relative(harmed, journal->root));
+        loss->path = entry_at(journal, harmed)->path;
         return JOURNAL_HARMS_GIT;
     }
+    journal->knows_names &= kind != OPERATION_CREATE && !target;
+    struct stat info = target ? (struct stat){0} : look(path);
     bool saved = true;
     if (target)
-        saved = touch_moved(journal, operation, path, target, kind == OPERATION_RENAME, err) &&
-                (kind == OPERATION_RENAME || touch_moved(journal, operation, target, path, false, err));
+        saved = touch_moved(&call, path, target, kind == OPERATION_RENAME) &&
+                (kind == OPERATION_RENAME || touch_moved(&call, target, path, false));
     else if (info.st_mode ? kind != OPERATION_CREATE : kind != OPERATION_REMOVE)
-        saved = touch(journal, operation, path, kind == OPERATION_REMOVE, err) &&
-                (kind > OPERATION_CHMOD || touch_other_names(journal, operation, &info, err));
+        saved = touch(&call, path, kind) && (kind > OPERATION_CHMOD || touch_other_names(&call, &info));
     return saved ? JOURNAL_SAVED : JOURNAL_CANNOT;
 }
 
-void journal_accept_loss(struct journal *journal) {
+void journal_accept_loss(struct journal *journal, const char *folder) {
     HOLD(&journal->mutex);
-    journal->loss_accepted = true;
+    strings_add(&journal->expendable, folder);
 }
 
 /* Closing a change. */
@@ -454,32 +439,32 @@ static bool is_refresh(const struct journal *journal, const struct entry *entry,
            repository_only_refreshed(entry->path, &before, now);
 }
 
-/* It changed after the command must have died, or was replaced, as editors do, by no call of the command. */
+/* Somebody else wrote it, or replaced it as editors do, or it changed after the command must have died. */
 static bool may_hold_others_work(const struct journal *journal, const struct entry *entry,
                                  const struct stat *info) {
     return info->st_mode && !S_ISDIR(info->st_mode) &&
            (journal->died_ns ? stamp_of(info).changed_ns > journal->died_ns
-                             : entry->inode && entry->inode != info->st_ino);
+                             : entry->shared || (entry->inode && entry->inode != info->st_ino));
 }
 
 /* Without its bytes a change can still be taken back; only making it again needs them. */
 static struct kept save_last(struct journal *journal, const struct entry *entry, const struct stat *info) {
-    struct kept unknown = {info->st_mode, {KEPT_UNKNOWN}, true, 0};
+    const struct change_record *record = &entry->record;
+    struct kept unknown = {info->st_mode, {KEPT_UNKNOWN}, .bare = true};
     AUTO_VERSION(version);
-    if (may_hold_others_work(journal, entry, info)) {
-        version_read(&version, entry->path, NULL);
-        bool as_it_was =
-            kept_equal(&(struct kept){version.mode, .blob = version_name(&version)}, &entry->record.before);
-        return as_it_was ? entry->record.before : unknown;
-    }
-    if (info->st_mode && !version_read(&version, entry->path, NULL))
+    if (info->st_mode && !(record->bulk ? version_read_name : version_read)(&version, entry->path, NULL))
         return unknown;
+    if (may_hold_others_work(journal, entry, info)) {
+        struct kept now = {version.mode, .blob = version_name(&version)};
+        return kept_equal(&now, &record->before) ? record->before : unknown;
+    }
     if (is_refresh(journal, entry, &version))
-        return entry->record.before;
-    if (version.source && (journal->last_bytes += (uint64_t)info->st_size) > LAST_VERSIONS_BYTES)
-        return (struct kept){version.mode, version.large, true, version.modified_ns};
-    struct kept kept = checkpoint_keep(&journal->checkpoint, &version, false);
-    kept.bare = !take_error(&journal->checkpoint, NULL);
+        return record->before;
+    if (version.source &&
+        (record->bulk || (journal->last_bytes += (uint64_t)info->st_size) > LAST_VERSIONS_BYTES))
+        string_replace(&version.source, NULL);
+    struct kept kept = checkpoint_keep(&journal->checkpoint, &version, false, false);
+    kept.bare |= !take_error(&journal->checkpoint, NULL);
     return kept;
 }
 
@@ -488,26 +473,68 @@ static void close_change(struct journal *journal, struct entry *entry, const str
     struct change_record *record = &entry->record;
     entry->open = false;
     entry->closings++;
+    entry->shared |= writers_take_stranger(entry->writers);
     if (entry->linked)
-        checkpoint_unlink(&journal->checkpoint, &record->before);
+        checkpoint_unlink(&journal->checkpoint, &record->before, info);
     take_error(&journal->checkpoint, NULL);
     /* A small file is compared, as it may have changed within one tick of the file system's clock. */
-    bool as_it_was = (record->gap || stamp.size > LARGE_FILE_BYTES) && stamp_equal(&stamp, &entry->stamp);
-    if (as_it_was || is_noted(journal, entry->path) ||
-        (info->st_size > REGENERATED_BYTES && !journal->died_ns && overflows(journal, entry, info)))
+    if ((record->gap || stamp.size > LARGE_FILE_BYTES) && stamp_equal(&stamp, &entry->stamp))
         return;
     if (!info->st_mode && is_shut_off(entry->path))
         *record = (struct change_record){.path = entry->path, .gap = "its folder could not be read"};
+    record->bulk = is_bulk(journal, entry->within, S_ISREG(info->st_mode) ? info->st_size : 0);
     if (!record->gap)
         record->after = save_last(journal, entry, info);
     if (!record->gap && kept_equal(&record->before, &record->after))
         return;
-    add_closed(journal, record);
+    checkpoint_add_record(&journal->checkpoint, record);
+    strings_add_once(&journal->grown, journal->checkpoint.turn);
     /* A state from the middle of an open change would look like someone else's. */
     AUTO_FREE char *context = repository_context_of(entry->path);
     if (context && !journal->died_ns && !entry_at(journal, context)->open)
         repository_add_context(&journal->checkpoint, entry->path);
     take_error(&journal->checkpoint, NULL);
+}
+
+/* Opens a change from nothing for all that is in a fresh folder, but for what was there before that. */
+static void open_contents(struct journal *journal, const char *folder, entries *found) {
+    AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_STRINGS(names);
+    AUTO_STRINGS(folders);
+    file_list_kinds(fd, &names, &folders);
+    strings_add_list(&names, &folders);
+    for (size_t i = 0; i < names.len; i++) {
+        AUTO_FREE char *path = path_join(folder, names.items[i]);
+        struct entry *entry = entry_at(journal, path);
+        if (!entry->open) {
+            start_record(journal, entry, false);
+            entry->open = true;
+            vec_push(found, entry);
+        }
+        if (i >= names.len - folders.len)
+            open_contents(journal, path, found);
+    }
+}
+
+/* Calls are held everywhere again. Unless the command is `dead`, files that it is writing stay open. */
+static void close_fresh(struct journal *journal, bool dead) {
+    entries found = {0};
+    pthread_mutex_lock(&journal->fresh_mutex);
+    map_release(&journal->fresh);
+    pthread_mutex_unlock(&journal->fresh_mutex);
+    vec_each (entry, &journal->open) {
+        if ((*entry)->record.bulk)
+            open_contents(journal, (*entry)->path, &found);
+        (*entry)->record.bulk = false;
+    }
+    vec_each (entry, &found) {
+        struct stat info = look((*entry)->path);
+        if (dead || !is_being_written((*entry)->path, &info) || !list_entry(journal, *entry, NULL))
+            close_change(journal, *entry, &info);
+        else
+            set_open(journal, *entry);
+    }
+    vec_release(&found);
 }
 
 /* What a test has made unreadable is left so. */
@@ -525,54 +552,60 @@ enum closing {
     CLOSE_ALL
 };
 
-/* `turn` is NULL, or that of the changes from here on. */
-static void close_changes(struct journal *journal, enum closing how, const char *turn) {
-    __typeof__(journal->open) were_open = journal->open, again = {0};
+/* `turn` is NULL, or that of the changes from here on. Returns whether all that was closed is written. */
+static bool close_changes(struct journal *journal, enum closing how, const char *turn) {
+    bool ticking = how == CLOSE_WHAT_IS_OVER, busy = ticking && clock_ms() < journal->busy_ms + PAUSE_MS;
+    if (!busy && journal->fresh.len)
+        close_fresh(journal, how == CLOSE_ALL);
+    entries were_open = journal->open, again = {0};
     uint64_t now_ms = clock_ms();
     AUTO_BUF(closed);
     journal->open = again;
     vec_each (each, &were_open) {
         struct entry *entry = *each;
         /* A tick must not hold up the command's next call for long. */
-        bool waits = how == CLOSE_WHAT_IS_OVER &&
-                     (entry->due_ms > now_ms || clock_ms() > now_ms + JOURNAL_TICK_MS / 5);
+        bool waits = (busy && entry->within) ||
+                     (ticking && (entry->due_ms > now_ms || clock_ms() > now_ms + JOURNAL_TICK_MS / 5));
         struct stat info = waits ? (struct stat){0} : look(entry->path);
         bool over = !waits && (how == CLOSE_ALL || is_over(journal, entry, &info));
-        if (!over && how == CLOSE_WHAT_IS_OVER) {
+        if (!over)
+            watch_writers(entry, &info, 0);
+        if (!over && ticking) {
             vec_push(&journal->open, entry);
             continue;
         }
         close_change(journal, entry, &info);
         change_record_write(&closed, &(struct change_record){.path = entry->path, .gap = ""});
-        if (!over)
+        if (over)
+            forget_writers(entry);
+        else
             vec_push(&again, entry);
     }
     bool written =
         !journal->checkpoint.lines.len || checkpoint_flush(&journal->checkpoint, &journal->failure);
     take_error(&journal->checkpoint, NULL);
-    if (written && !journal->open.len && journal->list >= 0 &&
-        (how == CLOSE_ALL || ftruncate(journal->list, 0) == 0))
-        journal->list_bytes = 0;
-    else if (written && closed.len && journal->list >= 0)
-        list_add(journal, buf_str(&closed), NULL);
+    if (written && how != CLOSE_ALL && !journal->open.len)
+        open_list_clear(&journal->list);
+    else if (written && how != CLOSE_ALL && closed.len)
+        open_list_add(&journal->list, &journal->checkpoint, buf_str(&closed), NULL);
     if (turn) {
         struct checkpoint old = journal->checkpoint;
         checkpoint_begin(&journal->checkpoint, &(struct author){turn, old.call, old.store, old.root});
+        journal->checkpoint.packs = true;
         checkpoint_release(&old);
-        journal->first_bytes = journal->last_bytes = 0;
+        journal->first_bytes = journal->bulk_bytes = journal->last_bytes = 0;
     }
-    vec_each (entry, &again) {
-        struct stat info = look((*entry)->path);
-        open_change(journal, *entry, &info, false, &journal->failure);
-    }
+    vec_each (entry, &again)
+        reopen_change(journal, *entry);
     vec_release(&were_open);
     vec_release(&again);
+    return written;
 }
 
 bool journal_tick(struct journal *journal) {
     HOLD(&journal->mutex);
     close_changes(journal, CLOSE_WHAT_IS_OVER, NULL);
-    futimens(journal->list, NULL);
+    futimens(journal->list.fd, NULL);
     return journal->open.len > 0;
 }
 
@@ -581,118 +614,77 @@ void journal_follow(struct journal *journal, const char *turn) {
     close_changes(journal, CLOSE_AND_REOPEN, turn);
 }
 
-bool journal_take(struct journal *journal, change_records *records) {
+void journal_take_turns(struct journal *journal, struct strings *turns) {
     if (pthread_mutex_trylock(&journal->mutex) != 0)
-        return false;
-    vec_each (record, &journal->closed)
-        vec_push(records, *record);
-    journal->closed.len = 0;
+        return;
+    strings_add_list(turns, &journal->grown);
+    strings_release(&journal->grown);
     pthread_mutex_unlock(&journal->mutex);
-    return true;
 }
 
-static bool finish(struct journal *journal, change_records *records, struct error *err) {
-    close_changes(journal, CLOSE_ALL, NULL);
-    journal_take(journal, records);
+bool journal_end(struct journal *journal, struct strings *turns, struct error *err) {
+    pthread_mutex_lock(&live_mutex);
+    vec_remove_item(&live, journal);
+    pthread_mutex_unlock(&live_mutex);
+    open_list_release(&journal->list, close_changes(journal, CLOSE_ALL, NULL));
+    journal_take_turns(journal, turns);
     bool fine = !journal->failure.kind || error_set(err, ERROR_FAILED, "%s", journal->failure.message);
-    if (journal->list >= 0 && !journal->list_bytes) /* else a recovery is to try again */
-        unlink(journal->list_path);
-    file_close(&journal->list);
     vec_each (entry, &journal->all) {
+        writers_forget(&(*entry)->writers);
         free((*entry)->path);
         free(*entry);
     }
-    forget_names(journal);
     vec_release(&journal->all);
-    vec_release(&journal->closed);
     map_release(&journal->by_path);
+    strings_release(&journal->linked_names);
+    strings_release(&journal->expendable);
     checkpoint_release(&journal->checkpoint);
-    free(journal->list_path);
     free(journal->root);
     free(journal->git);
     free(journal);
     return fine;
 }
 
-bool journal_end(struct journal *journal, change_records *records, struct error *err) {
-    pthread_mutex_lock(&live_mutex);
-    vec_remove_item(&live, journal);
-    if (!live.len)
-        vec_release(&live);
-    pthread_mutex_unlock(&live_mutex);
-    return finish(journal, records, err);
-}
-
-/* After a kill. */
-
-static void reopen_listed(struct journal *journal, struct str lines) {
-    AUTO(change_records_release) change_records records = {0};
-    struct change_record record;
-    for (struct str line; str_next(&lines, '\n', &line) && change_record_parse(&record, line);)
-        vec_push(&records, record);
-    vec_each (listed, &records) {
-        struct entry *entry = entry_at(journal, listed->path);
-        entry->open = !streq(listed->gap, "");
-        entry->linked = S_ISREG(listed->before.mode);
+bool journal_resume(const struct author *author, const change_records *listed, int64_t died_ns) {
+    struct journal *journal = journal_alloc(&(struct journal_options){.author = *author});
+    AUTO_STRINGS(turns);
+    journal->died_ns = died_ns;
+    vec_each (record, listed) {
+        struct entry *entry = entry_at(journal, record->path);
+        start_record(journal, entry, false);
+        entry->open = !streq(record->gap, "");
+        entry->linked = true;
         entry->record = (struct change_record){.path = entry->path,
-                                               .gap = listed->gap ? GAP_ACCEPTED : NULL,
-                                               listed->before,
-                                               .time_us = listed->time_us};
+                                               .gap = record->gap ? GAP_ACCEPTED : NULL,
+                                               record->before,
+                                               .bulk = record->bulk,
+                                               .time_us = record->time_us};
     }
     vec_each (entry, &journal->all)
         if ((*entry)->open)
-            vec_push(&journal->open, *entry);
-}
-
-static void recover(const char *path) {
-    AUTO_CLOSE int list = file_lock(path, 0);
-    AUTO_BUF(text);
-    struct stat info;
-    if (list < 0 || fstat(list, &info) < 0 || !file_read_fd(list, path, MAX_VERSION_BYTES, &text, NULL))
-        return;
-    struct str lines = buf_str(&text), header = {0};
-    str_next(&lines, '\n', &header);
-    AUTO_JSON cJSON *json = json_parse(header, NULL);
-    struct author author = {json_get_string(json, "turn"), json_get_string(json, "call"),
-                            json_get_text(json, "store"), json_get_text(json, "root")};
-    if (id_is_valid(author.turn)) {
-        AUTO(change_records_release) change_records records = {0};
-        struct journal *journal = journal_alloc(&(struct journal_options){.author = author});
-        journal->died_ns = stamp_of(&info).modified_ns + DYING_NS;
-        reopen_listed(journal, lines);
-        if (!finish(journal, &records, NULL))
-            return;
-        if (checkpoint_exists(author.turn))
-            ledger_add_turn(author.store, author.turn, NULL);
-    }
-    unlink(path);
-}
-
-void journal_recover(void) {
-    AUTO_FREE char *folder = checkpoint_path("open", "");
-    file_each (list, folder)
-        recover(list.path);
+            set_open(journal, *entry);
+    return journal_end(journal, &turns, NULL);
 }
 
 void journal_sync(void) {
-    journal_recover();
+    recovery_run();
     HOLD(&live_mutex);
     vec_each (journal, &live)
         journal_follow(*journal, NULL);
 }
 
+static void disown(struct journal *journal, const char *path) {
+    HOLD(&journal->mutex);
+    struct entry *entry = map_get(&journal->by_path, path);
+    if (!entry || !entry->open || entry->record.bulk)
+        return;
+    vec_remove_item(&journal->open, entry);
+    entry->open = false;
+    reopen_change(journal, entry);
+}
+
 void journal_disown(const char *path) {
     HOLD(&live_mutex);
-    vec_each (each, &live) {
-        struct journal *journal = *each;
-        pthread_mutex_lock(&journal->mutex);
-        struct entry *entry = map_get(&journal->by_path, path);
-        if (entry && entry->open) {
-            struct stat info = look(path);
-            vec_remove_item(&journal->open, entry);
-            entry->open = false;
-            open_change(journal, entry, &info, false, &journal->failure);
-        }
-        pthread_mutex_unlock(&journal->mutex);
-    }
+    vec_each (journal, &live)
+        disown(*journal, path);
 }

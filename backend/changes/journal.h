@@ -3,15 +3,18 @@
  * too, and adds the change to the checkpoint; whatever happens to the file from then on is someone else's
  * doing.
  *
- * Changes that are still open are listed in checkpoints/open/, so that they outlive a kill. The functions may
- * block, and may be called from any thread. */
+ * An install or a build changes thousands of files in a folder that tools regenerate. There, what a command
+ * does within a folder that it has just made is not held, since there is nothing to lose; the journal looks
+ * at the result once the work pauses. And past the first few, changes are `bulk`: see checkpoint.h.
+ *
+ * The functions may block, and may be called from any thread. */
 #pragma once
 
 #include "base/operation.h"
 #include "changes/checkpoint.h"
 
 enum {
-    JOURNAL_BUDGET_MB = 1024, /* of first versions, for a command */
+    JOURNAL_BUDGET_MB = 1024, /* of first versions, for a command; bulk has as much again */
     JOURNAL_TICK_MS = 25
 };
 
@@ -26,8 +29,8 @@ struct journal_options {
 
 /* Copies the options, and touches no file. */
 struct journal *journal_new(const struct journal_options *options);
-/* Whether `path` is any of its business. It never blocks. */
-bool journal_covers(const struct journal *journal, const char *path);
+/* Whether it must hear of a call on `path`, which may be NULL. It does not wait for the other functions. */
+bool journal_wants(struct journal *journal, const char *path);
 
 enum journal_verdict {
     JOURNAL_SAVED,
@@ -35,29 +38,31 @@ enum journal_verdict {
     JOURNAL_CANNOT,    /* it must fail, or wait for journal_accept_loss() */
 };
 
-/* Before the operation is let go. Unless it is saved, `err` gets the path and the cause. */
+struct loss {
+    const char *path; /* the file, or the regenerated folder that it is in; lasts as long as the journal */
+    struct error cause;
+};
+
+/* Before the operation is let go. If it cannot be saved, `loss` says why. */
 enum journal_verdict journal_before(struct journal *journal, const struct operation *operation,
-                                    struct error *err);
-/* From now on, what cannot be saved is only noted. */
-void journal_accept_loss(struct journal *journal);
+                                    struct loss *loss);
+/* From now on, what cannot be saved within `folder` is only noted. */
+void journal_accept_loss(struct journal *journal, const char *folder);
 /* Closes the changes that are over. Call it every JOURNAL_TICK_MS for as long as it returns true. */
 bool journal_tick(struct journal *journal);
 /* Closes all that is open, so that what the command does from now on belongs to another turn. */
 void journal_follow(struct journal *journal, const char *turn);
-/* Adds the changes that were closed since the last time, and returns true, unless it would have to wait. */
-bool journal_take(struct journal *journal, change_records *records);
-/* Once the command is dead: closes all, adds those changes, and frees it. Fails if any could not be written.
- */
-bool journal_end(struct journal *journal, change_records *records, struct error *err);
+/* Adds the turns whose checkpoints have grown since the last time, unless it would have to wait. */
+void journal_take_turns(struct journal *journal, struct strings *turns);
+/* Once the command is dead: closes all, adds those turns, and frees it. Fails if a change was not written. */
+bool journal_end(struct journal *journal, struct strings *turns, struct error *err);
+/* The same for a journal that was killed at `died_ns`, given what it had listed; see recovery.h. */
+bool journal_resume(const struct author *author, const change_records *listed, int64_t died_ns);
 
-/* Turns what killed processes left open into checkpoints. Cheap if there is nothing. */
-void journal_recover(void);
-/* That, and brings the checkpoints of this process's running commands up to date. */
+/* Brings the checkpoints of killed commands, and of this process's running ones, up to date. */
 void journal_sync(void);
-
 /* We have just written `path` ourselves, so a running command's open change to it starts from there. */
 void journal_disown(const char *path);
 
-/* Whether tools make this folder, by its name or by a file in it. What a command changes there is recorded
- * only while it is little. */
+/* Whether tools make this folder, by its name or by a file in it. */
 bool journal_is_regenerated(const char *folder);

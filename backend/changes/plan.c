@@ -50,7 +50,7 @@ static struct plan_file *add_file(struct plan *plan, const char *path) {
 
 static void look(const struct plan *plan, struct plan_file *file) {
     struct error err = {0};
-    if (!version_read(&file->now, file->path, &err))
+    if (!(file->only_named ? version_read_name : version_read)(&file->now, file->path, &err))
         plan_block(file, err.message);
     struct stat info;
     file->linked = S_ISREG(file->now.mode) && lstat(file->path, &info) == 0 && info.st_nlink > 1;
@@ -190,7 +190,7 @@ static void add_step(steps *all, size_t file, const struct change_record *record
 /* A rewind is undone only once, and what it overwrote may be the user's, so they need a way to it. */
 static void point_to_copy(struct plan_file *file, const struct step *step) {
     if (!file->obstacle || step->last->call || !S_ISREG(step->to->mode) || step->to->bare ||
-        strstr(file->obstacle, step->last->turn))
+        step->to->packed || strstr(file->obstacle, step->last->turn))
         return;
     AUTO_FREE char *why = file->obstacle;
     AUTO_FREE char *folder = checkpoint_path("turns", step->last->turn);
@@ -202,10 +202,11 @@ static bool add_path(struct plan *plan, const struct change_record *records, siz
                      const struct strings *back, steps *all, struct error *err) {
     struct plan_file *file = add_file(plan, records->path);
     size_t index = plan->files.len - 1, first = all->len;
+    file->bulk = true;
     for (size_t i = count; i-- > 0;) {
         file->inferred |= records[i].inferred;
-        if (records[i].gap && (!file->gap || streq(file->gap, GAP_REGENERATED)))
-            string_replace(&file->gap, xstrdup(records[i].gap));
+        file->bulk &= records[i].bulk;
+        file->gap = file->gap ? file->gap : xstrdup(records[i].gap);
         if (!records[i].gap && !is_echo(records, i) && strings_has(back, records[i].turn))
             add_step(all, index, &records[i], true);
     }
@@ -214,13 +215,14 @@ static bool add_path(struct plan *plan, const struct change_record *records, siz
             add_step(all, index, &records[i], false);
     file->only_removed =
         count == 1 && records->call && !records->after.mode && strings_has(back, records->turn);
-    if (all->len > first)
+    const struct kept *latest = all->len > first ? all->items[first].from : NULL;
+    file->only_named = file->bulk || (latest && latest->bare && !streq(latest->blob.text, KEPT_UNKNOWN));
+    if (latest)
         look(plan, file);
     for (size_t i = first; i < all->len; i++) {
         const struct step *step = &all->items[i];
-        AUTO_VERSION(from);
-        AUTO_VERSION(to);
-        if (!checkpoint_load(step->first->turn, step->from, &from, err) ||
+        AUTO(version_release) struct version from = {step->from->mode, .large = step->from->blob}, to = {0};
+        if ((!step->from->bare && !checkpoint_load(step->first->turn, step->from, &from, err)) ||
             !checkpoint_load(step->last->turn, step->to, &to, err))
             return false;
         merge(plan, file, &from, &to);
@@ -235,7 +237,7 @@ static void find_stranded(const struct plan *plan, const steps *all, struct map 
     struct token empty = version_name(&(struct version){.mode = S_IFREG});
     vec_each (step, all) {
         struct plan_file *file = &plan->files.items[step->file];
-        if (!file->obstacle || repository_part(file->path) || !*step->to->blob.text ||
+        if (!file->obstacle || file->bulk || repository_part(file->path) || !*step->to->blob.text ||
             streq(step->to->blob.text, empty.text))
             continue;
         map_put(stranded, step->to->blob.text, file);
@@ -250,7 +252,7 @@ static void find_unrecorded(const struct plan *plan, const change_records *recor
     vec_each (record, records) {
         while (!streq(file->path, record->path))
             file++;
-        if (!record->gap || gap_is_regenerated(record->gap))
+        if (!record->gap)
             continue;
         map_put(stranded, record->path, file);
         if (record->call && !file_exists(record->path))
@@ -308,20 +310,10 @@ static bool hold_last_copies(struct plan *plan, const steps *all, const change_r
 static bool read_all(const struct plan *plan, const struct strings *turns, change_records *records,
                      struct error *err) {
     vec_each (turn, turns)
-        if (!checkpoint_read(*turn, plan->root, plan->only, records, err))
+        if (plan->with_bulk ? !checkpoint_read_all(*turn, plan->root, records, err)
+                            : !checkpoint_read(*turn, plan->root, plan->only, records, err))
             return false;
     return true;
-}
-
-/* Half of such a folder's past would do more harm than none. */
-static bool is_in_regenerated(const struct map *folders, const char *path) {
-    AUTO_FREE char *above = folders->len ? xstrdup(path) : NULL;
-    for (char *slash; above && (slash = strrchr(above, '/'));) {
-        *slash = '\0';
-        if (map_get(folders, above))
-            return true;
-    }
-    return false;
 }
 
 static void mark_products(struct plan *plan) {
@@ -331,8 +323,9 @@ static void mark_products(struct plan *plan) {
         ignore_init(&ignore, plan->root);
     vec_each (file, &plan->files)
         if (plan_changes(file) && !repository_part(file->path))
-            file->product = has_git ? ignore_covers(&ignore, path_relative(file->path, plan->root))
-                                    : !version_is_text(file->goal.mode ? &file->goal : &file->now);
+            file->product = file->bulk ? true
+                            : has_git  ? ignore_covers(&ignore, path_relative(file->path, plan->root))
+                                       : !version_is_text(file->goal.mode ? &file->goal : &file->now);
 }
 
 bool plan_turns(struct plan *plan, const struct strings *back, const struct strings *forward,
@@ -340,19 +333,12 @@ bool plan_turns(struct plan *plan, const struct strings *back, const struct stri
     AUTO(change_records_release) change_records records = {0};
     steps all = {0};
     bool whole = read_all(plan, back, &records, err) && read_all(plan, forward, &records, err);
-    AUTO(map_release) struct map regenerated = {0};
     change_records_sort(&records);
-    vec_each (record, &records)
-        if (gap_is_regenerated(record->gap))
-            map_put(&regenerated, record->path, record);
     for (size_t first = 0, end = 0; whole && first < records.len; first = end) {
         const struct change_record *record = &records.items[first];
         while (end < records.len && streq(records.items[end].path, record->path))
             end++;
-        if (is_in_regenerated(&regenerated, record->path))
-            add_file(plan, record->path);
-        else
-            whole = add_path(plan, record, end - first, back, &all, err);
+        whole = add_path(plan, record, end - first, back, &all, err);
     }
     plan_finish(plan);
     while (whole && !plan->lenient && hold_last_copies(plan, &all, &records))
@@ -363,10 +349,19 @@ bool plan_turns(struct plan *plan, const struct strings *back, const struct stri
     return whole;
 }
 
+/* What its turn only named is kept among the bulk, where a replay of that turn will look for it. */
 void plan_keep(const struct plan *plan, struct checkpoint *checkpoint) {
-    vec_each (file, &plan->files)
-        if (plan_changes(file))
-            checkpoint_add(checkpoint, file->path, &file->now, &file->goal);
+    vec_each (file, &plan->files) {
+        if (!plan_changes(file))
+            continue;
+        struct kept before = checkpoint_keep(checkpoint, &file->now, true, file->only_named);
+        checkpoint_add_record(
+            checkpoint,
+            &(struct change_record){.path = file->path,
+                                    .before = before,
+                                    .after = checkpoint_keep(checkpoint, &file->goal, false, file->bulk),
+                                    .bulk = file->bulk});
+    }
 }
 
 static bool write_file(struct plan_file *file) {

@@ -15,6 +15,8 @@ struct plan_file {
     /* The obstacle is later changes. `goal` is then what forcing would make of it. */
     bool conflict;
     bool inferred;            /* some change to it may not be the agent's */
+    bool bulk;                /* see checkpoint.h */
+    bool only_named;          /* it is bulk or its latest version is bare, so its bytes are not read */
     bool product;             /* git ignores it, or without git it is not text; set by plan_turns() */
     bool absent;              /* it was gone already, though a change to be reversed had left it there */
     bool only_removed;        /* that is all that happened to it */
@@ -37,8 +39,9 @@ struct plan {
     VEC(struct unsaved_text) unsaved;
     const char *root; /* the project as it is now, wherever the changes were made */
     const char *only; /* if set, other paths are passed over */
-    bool lenient;     /* for showing: a conflict is no obstacle */
-    bool force;       /* a conflict gives way, unless it is in git's own files */
+    bool with_bulk;
+    bool lenient; /* for showing: a conflict is no obstacle */
+    bool force;   /* a conflict gives way, unless it is in git's own files */
     /* What the user chose, by path: "restore" forces a file, and "leave" leaves it. May be NULL. A restore
      * frees it. */
     cJSON *choices;

@@ -18,7 +18,7 @@ static bool is_left(const struct plan_file *file) {
 }
 
 static bool can_be_forced(const struct plan_file *file) {
-    return file->conflict && file->obstacle && !repository_part(file->path);
+    return file->conflict && file->obstacle && !file->bulk && !repository_part(file->path);
 }
 
 static bool has_choice(const struct plan_file *file) {
@@ -50,13 +50,14 @@ static void add_line(struct buf *out, const struct plan_file *file, const char *
         buf_adds(out, ": ");
         utf8_add_excerpt(out, str_of(file->obstacle), SIZE_MAX);
     } else if (file->gap) {
-        bool says_all = gap_is_regenerated(file->gap) || streq(file->gap, GAP_PUSHED);
-        buf_addf(out, says_all ? ": %s" : ": a change was not recorded (%s)", file->gap);
+        buf_addf(out, streq(file->gap, GAP_PUSHED) ? ": %s" : ": a change was not recorded (%s)", file->gap);
     } else if (file->conflict) {
         buf_adds(out, ": over later changes");
     } else if (file->unsaved) {
         buf_adds(out, file->stale ? ": in its unsaved buffer, and on disk only once you save that"
                                   : ": in its unsaved buffer");
+    } else if (repository_may_be_pushed(file->path)) {
+        buf_adds(out, ": only here, not where you may have pushed it");
     } else if (file->linked && file->goal.mode) {
         buf_adds(out, ": under this name only, not its other hard links");
     }
@@ -69,25 +70,31 @@ static void add_line(struct buf *out, const struct plan_file *file, const char *
 enum rank {
     RANK_LEFT,
     RANK_SOURCE,
-    RANK_PRODUCT
+    RANK_PRODUCT,
+    RANK_BULK
 };
 
 void preview_list(struct buf *out, const struct plan *plan, const char *cwd) {
-    for (enum rank rank = RANK_LEFT; rank <= RANK_PRODUCT; rank++) {
-        size_t count = 0;
+    for (enum rank rank = RANK_LEFT; rank <= RANK_BULK; rank++) {
+        size_t count = 0, room = rank == RANK_BULK ? 0 : MAX_LISTED;
         vec_each (file, &plan->files) {
-            enum rank own = is_left(file) ? RANK_LEFT : file->product ? RANK_PRODUCT : RANK_SOURCE;
-            if (own == rank && plan_mentions(file) && (has_choice(file) || count++ < MAX_LISTED))
+            enum rank own = is_left(file)   ? RANK_LEFT
+                            : file->bulk    ? RANK_BULK
+                            : file->product ? RANK_PRODUCT
+                                            : RANK_SOURCE;
+            if (own == rank && plan_mentions(file) && (has_choice(file) || count++ < room))
                 add_line(out, file, cwd);
         }
-        if (count > MAX_LISTED)
-            buf_addf(out, "and %zu more\n", count - MAX_LISTED);
+        if (count > room)
+            buf_addf(out,
+                     room ? "and %zu more\n" : "restore   %zu of the files that tools install or build\n",
+                     count - room);
     }
 }
 
 void preview_diffs(struct buf *out, const struct plan *plan, const char *cwd) {
     vec_each (file, &plan->files) {
-        if (out->len > MAX_DIFF_BYTES || !plan_changes(file) || repository_part(file->path) ||
+        if (out->len > MAX_DIFF_BYTES || !plan_changes(file) || file->bulk || repository_part(file->path) ||
             !version_is_text(&file->now) || !version_is_text(&file->goal))
             continue;
         AUTO(diff_release) struct diff diff;

@@ -47,6 +47,11 @@ bool repository_is_bookkeeping(const char *path) {
     return is_listed("git_bookkeeping", repository_part(path));
 }
 
+bool repository_may_be_pushed(const char *path) {
+    const char *part = repository_part(path);
+    return text_starts(part, "refs/heads/") || text_starts(part, "refs/tags/");
+}
+
 bool repository_needs(const char *git, const char *path, bool appending) {
     const char *part = path_within(path, git) ? path_relative(path, git) : NULL;
     if (!is_listed("git_history", part) || str_ends(str_of(part), ".lock"))

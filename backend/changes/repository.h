@@ -10,6 +10,8 @@ const char *repository_part(const char *path);
 bool repository_is_object(const char *path);
 /* Whether it is an object, a log or the like, which nobody would call a change. */
 bool repository_is_bookkeeping(const char *path);
+/* Whether it is a branch or a tag. Git keeps no record of pushing a tag, nor of any push to a bare URL. */
+bool repository_may_be_pushed(const char *path);
 
 /* Whether a program other than git would damage the repository `git` by removing or overwriting `path`, which
  * exists. Libraries for git hold a lock file when they do so; a sweep by `find` or `sed` does not. */

@@ -1,7 +1,7 @@
 #include "changes/restore.h"
 
 #include "changes/journal.h"
-#include "changes/saves.h"
+#include "changes/scan.h"
 #include "io/work.h"
 
 enum {
@@ -122,7 +122,7 @@ static void write_next_buffer(void *ctx) {
 static void start_writing(struct restore *restore, callback_fn *write) {
     vec_each (file, &restore->plan.files)
         if (plan_changes(file))
-            saves_disown(file->path);
+            scan_disown(file->path);
     work_start(write, write_next_buffer, restore);
 }
 

@@ -5,42 +5,42 @@
 #include "base/path.h"
 #include "changes/journal.h"
 #include "changes/repository.h"
+#include "changes/writers.h"
 #include "config/paths.h"
 #include "io/timer.h"
 #include "io/work.h"
-#include "project/ignore.h"
+#include "project/walk.h"
 
-#include <fcntl.h>
 #include <stdatomic.h>
 #include <uv.h>
 
 enum {
     MAX_NAMES = 300000,
-    MAX_DEPTH = 100,
+    MAX_IGNORED_NAMES = 20000,
+    MAX_NAMES_IN_IGNORED = 2000, /* in one such folder */
     NAMES_PER_THREAD = 2000,
     MAX_FILE_BYTES = 16 << 20,
     MAX_TREE_BYTES = 1 << 30,
+    MAX_IGNORED_BYTES = 100 << 20,
     PACK_SLACK_BYTES = 128 << 20,
     BLOCK_BYTES = 4096
 };
 
-/* A name that was seen. Ignored ones are kept too: without them, a command that changes `.gitignore` would
- * seem to have created them. */
 struct entry {
     char *path;
-    struct sighting sighting;
-    uint64_t walk;      /* the last one that saw it */
-    uint64_t confirmed; /* the last one that found its copy current, ahead of visiting it */
-    uint64_t rules;     /* the digest of those that judged it */
-    enum ignoring ignoring;
-    struct listing *listing; /* of a folder that was entered */
-};
-
-/* Reading a folder costs as much as looking at a dozen files, so it is read again only when its times move.
- */
-struct listing {
-    struct stamp stamp;
-    VEC(struct entry *) children;
+    struct sighting sighting; /* as of the last look; only a copy in the pack unless it is `known` */
+    struct place {
+        bool listed, known;   /* it is among `present`, and was so at the last look */
+        bool extra;           /* it is copied whatever its size */
+        struct entry *parent; /* NULL at the top */
+        struct stamp now;
+        enum ignoring ignoring;
+        struct entry *ignored; /* itself, or the outermost folder around it, that is ignored or regenerated */
+        /* Of a folder: */
+        bool judged, shut; /* we do not look into it */
+        bool stale;        /* its names, or those of a folder within it, must be read again */
+        size_t names;      /* within it, if it is the `ignored` one */
+    } place;
 };
 
 struct tree {
@@ -48,40 +48,37 @@ struct tree {
     bool whole, has_git;
     atomic_bool aborted;
     struct pack pack;
-    VEC(struct entry *) entries;
+    VEC(struct entry *) all, present; /* the second has each folder ahead of what is in it */
     struct map by_path;
-    uint64_t walks;
-    int64_t snapshot_ns;
-};
-
-struct walk {
-    struct tree *tree;
-    differences *found; /* NULL for a snapshot */
-    bool everything;    /* it is within an extra path */
-    struct ignore ignore;
-    struct version now, old; /* kept for their room */
-    int64_t started_ns;
-    uint64_t names, bytes, depth;
+    bool must_forget; /* where things are is no longer to be trusted */
+    size_t ignored_names;
+    uint64_t bytes, ignored_bytes; /* of the copies */
+    int64_t started_ns, snapshot_ns;
 };
 
 struct tree *tree_new(const char *root, bool whole) {
     return NEW(struct tree, .root = xstrdup(root), .git = path_join(root, ".git"), .state = paths_state(""),
-               .whole = whole, .has_git = paths_is_work_tree(root), .walks = 1);
+               .whole = whole, .has_git = paths_is_work_tree(root));
 }
 
 bool tree_is(const struct tree *tree, const char *root, bool whole) {
     return streq(tree->root, root) && tree->whole == whole && tree->has_git == paths_is_work_tree(root);
 }
 
+static void forget_places(struct tree *tree) {
+    vec_each (entry, &tree->present)
+        (*entry)->place = (struct place){0};
+    vec_release(&tree->present);
+    tree->ignored_names = tree->must_forget = false;
+}
+
 static void forget_all(struct tree *tree) {
-    vec_each (entry, &tree->entries) {
-        if ((*entry)->listing)
-            vec_release(&(*entry)->listing->children);
-        free((*entry)->listing);
+    forget_places(tree);
+    vec_each (entry, &tree->all) {
         free((*entry)->path);
         free(*entry);
     }
-    vec_release(&tree->entries);
+    vec_release(&tree->all);
     map_release(&tree->by_path);
 }
 
@@ -102,207 +99,213 @@ static struct entry *entry_at(struct tree *tree, const char *path) {
     struct entry *entry = map_get(&tree->by_path, path);
     if (!entry) {
         entry = NEW(struct entry, .path = xstrdup(path));
-        vec_push(&tree->entries, entry);
+        vec_push(&tree->all, entry);
         map_put(&tree->by_path, entry->path, entry);
     }
     return entry;
 }
 
-/* Of a folder, only the mode counts as a change. */
-static struct stamp outline_of(const struct stat *info) {
-    return S_ISDIR(info->st_mode) ? (struct stamp){.mode = info->st_mode} : stamp_of(info);
+/* Finding what is there. Nearly all the time goes to asking after files that have not changed, so threads
+ * share that, and a folder is read again only when its times move. */
+
+static void look(struct entry *entry) {
+    struct stat info;
+    bool there = lstat(entry->path, &info) == 0 &&
+                 (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode) || S_ISLNK(info.st_mode));
+    entry->place.now = there ? stamp_of(&info) : (struct stamp){0};
 }
 
-static bool is_copy_of(const struct sighting *sighting, const struct stamp *stamp) {
-    return sighting->offset && stamp_equal(&sighting->stamp, stamp);
+static void look_again(void *ctx, size_t index) {
+    const struct tree *tree = ctx;
+    if (!tree->aborted)
+        look(tree->present.items[index]);
 }
 
-/* Brings the entry's copy up to date. Returns whether its bytes are the same as before. */
-static bool copy(struct walk *walk, struct entry *entry, int folder, const struct stat *info) {
-    struct pack *pack = &walk->tree->pack;
-    struct sighting old = entry->sighting, *new = &entry->sighting;
-    struct stamp stamp = outline_of(info);
-    bool current = is_copy_of(&old, &stamp);
-    if (current && !old.stamp.racy)
+static bool is_unchanged(const struct entry *entry) {
+    return stamp_equal(&entry->sighting.stamp, &entry->place.now) && !entry->sighting.stamp.racy;
+}
+
+static void mark_stale(struct tree *tree) {
+    vec_each (each, &tree->present) {
+        struct place *place = &(*each)->place;
+        if (place->parent && !S_ISDIR(place->parent->place.now.mode)) /* we looked through a link */
+            place->now = (struct stamp){0};
+        if (S_ISDIR(place->now.mode) && !place->shut && !is_unchanged(*each))
+            for (struct entry *above = *each; above && !above->place.stale; above = above->place.parent)
+                above->place.stale = true;
+    }
+}
+
+/* NULL for sessions and our own files, which change all the time, and git's objects, to which it only adds.
+ */
+static struct entry *add_present(struct tree *tree, const char *path, struct entry *parent) {
+    struct entry *entry = map_get(&tree->by_path, path);
+    if (entry && entry->place.listed)
+        return entry;
+    if (path_is_session(path) || text_starts(path_name(path), ".nvim-agent-") || streq(path, tree->state) ||
+        (path_within(path, tree->git) && repository_is_object(path)))
+        return NULL;
+    entry = entry_at(tree, path);
+    entry->place = (struct place){.listed = true, .parent = parent, .stale = true};
+    look(entry);
+    vec_push(&tree->present, entry);
+    return entry;
+}
+
+static void judge(struct tree *tree, struct entry *entry, const struct walk_entry *found) {
+    struct place *place = &entry->place;
+    bool is_own_git = tree->has_git && path_within(entry->path, tree->git);
+    place->judged = true;
+    place->shut = !is_own_git && streq(found->name, ".git");
+    place->ignored = place->parent ? place->parent->place.ignored : NULL;
+    if (place->ignored) {
+        struct entry *top = place->ignored;
+        top->place.shut = ++top->place.names > MAX_NAMES_IN_IGNORED ||
+                          tree->ignored_names + top->place.names > MAX_IGNORED_NAMES;
+        if (top->place.shut) /* it has grown, which must show as a change */
+            top->sighting.stamp.modified_ns = 0;
+    } else if (!is_own_git) {
+        place->ignoring = tree->has_git                                             ? walk_judge(found)
+                          : found->is_folder && journal_is_regenerated(entry->path) ? IGNORE_ALL
+                                                                                    : IGNORE_NOTHING;
+        place->ignored = place->ignoring == IGNORE_ALL ? entry : NULL;
+    }
+}
+
+static bool is_cut_short(const struct tree *tree) {
+    return tree->aborted || tree->present.len > MAX_NAMES;
+}
+
+struct visit {
+    struct tree *tree;
+    struct entry *folder;
+};
+
+static bool visit(void *ctx, const struct walk_entry *found) {
+    const struct visit *in = ctx;
+    struct entry *entry = add_present(in->tree, found->path, in->folder);
+    if (!entry)
         return true;
-    *new = (struct sighting){stamp, 0};
-    bool fits = walk->everything || (stamp.size <= MAX_FILE_BYTES && walk->bytes < MAX_TREE_BYTES);
-    if (!fits || !version_read_at(&walk->now, folder, path_name(entry->path), info))
-        return false;
-    new->stamp.size = walk->now.bytes.len;
-    new->stamp.racy = !file_time_is_before(stamp.changed_ns, walk->started_ns);
-    bool same = old.offset && pack_read(pack, &old, &walk->old) && version_equal(&walk->old, &walk->now);
-    new->offset =
-        same &&current ? old.offset : pack_add(pack, entry->path, &new->stamp, buf_str(&walk->now.bytes));
+    struct place *place = &entry->place;
+    if (!place->judged)
+        judge(in->tree, entry, found);
+    size_t names = place->names;
+    struct walk_entry inner = *found;
+    inner.ctx = &(struct visit){in->tree, entry};
+    if (S_ISDIR(place->now.mode) && place->stale && !place->shut)
+        walk_into(&inner, place->ignoring);
+    in->tree->ignored_names += place->shut ? 0 : place->names - names;
+    return !is_cut_short(in->tree) && !(in->folder->place.ignored && in->folder->place.ignored->place.shut);
+}
+
+static void add_extra(struct tree *tree, const char *path, struct entry *parent) {
+    struct entry *entry = tree->aborted ? NULL : add_present(tree, path, parent);
+    if (!entry)
+        return;
+    tree->must_forget |= (entry->place.now.mode && !entry->place.judged) || entry->place.shut;
+    entry->place.extra = true;
+    entry->place.shut = false;
+    file_each (child, S_ISDIR(entry->place.now.mode) ? path : NULL)
+        add_extra(tree, child.path, entry);
+}
+
+static bool find_present(struct tree *tree, const struct strings *extra, struct error *err) {
+    tree->started_ns = clock_wall_ns();
+    parallel_each(tree->present.len, tree->present.len / NAMES_PER_THREAD, look_again, tree);
+    mark_stale(tree);
+    struct entry *root = tree->whole ? add_present(tree, tree->root, NULL) : NULL;
+    if (root && root->place.stale) {
+        AUTO(ignore_release) struct ignore ignore;
+        ignore_init(&ignore, tree->root);
+        walk_project(&ignore, visit, &(struct visit){tree, root});
+    }
+    vec_each (path, extra)
+        add_extra(tree, *path, NULL);
+    if (!is_cut_short(tree))
+        return true;
+    tree->must_forget = true;
+    return tree->aborted ? error_set(err, ERROR_CANCELLED, "stopped")
+                         : error_set(err, ERROR_FAILED, "the project has over %d files", MAX_NAMES);
+}
+
+/* Copying and comparing. */
+
+/* Brings a file's copy up to date. Returns whether it is the same as before. */
+static bool copy(struct tree *tree, struct entry *entry) {
+    const struct place *place = &entry->place;
+    struct sighting old = entry->sighting, *new = &entry->sighting;
+    bool same_stamp = stamp_equal(&old.stamp, &place->now);
+    uint64_t *bytes = place->ignored ? &tree->ignored_bytes : &tree->bytes;
+    bool fits = place->now.size <= MAX_FILE_BYTES &&
+                *bytes + place->now.size <= (place->ignored ? MAX_IGNORED_BYTES : MAX_TREE_BYTES);
+    *bytes += fits || place->extra ? place->now.size : 0;
+    if (old.offset && is_unchanged(entry))
+        return true;
+    AUTO_VERSION(now);
+    AUTO_VERSION(was);
+    *new = (struct sighting){place->now, 0};
+    if (!(fits || place->extra) || !version_read_whole(&now, entry->path, NULL) || now.source ||
+        now.mode != place->now.mode)
+        return same_stamp;
+    new->stamp.size = now.bytes.len;
+    new->stamp.racy = !file_time_is_before(place->now.changed_ns, tree->started_ns);
+    bool same = old.offset ? pack_read(&tree->pack, &old, &was) && version_equal(&was, &now) : same_stamp;
+    new->offset = same &&same_stamp &&old.offset
+                      ? old.offset
+                      : pack_add(&tree->pack, entry->path, &new->stamp, buf_str(&now.bytes));
     return same;
+}
+
+/* The same for a folder, or for nothing. Of one that we look into, only the mode counts. */
+static bool note(const struct tree *tree, struct entry *entry) {
+    struct stamp old = entry->sighting.stamp, now = entry->place.now;
+    entry->sighting = (struct sighting){now, 0};
+    entry->sighting.stamp.racy = !file_time_is_before(now.changed_ns, tree->started_ns);
+    return old.mode == now.mode && (!entry->place.shut || streq(path_name(entry->path), ".git") ||
+                                    old.modified_ns == now.modified_ns);
 }
 
 static bool is_whole(const struct sighting *sighting) {
     return sighting->offset || !sighting->stamp.mode || S_ISDIR(sighting->stamp.mode);
 }
 
-static void add_difference(struct walk *walk, const struct entry *entry, const struct sighting *before,
-                           const struct sighting *after) {
-    bool ignored = entry->ignoring == IGNORE_ALL;
-    bool is_git = streq(path_name(entry->path), ".git");
-    const char *gap = ignored ? is_git ? "the scan does not look into it" : "git ignores it"
-                      : !is_whole(before) || !is_whole(after) ? "it is too large or could not be copied"
-                                                              : NULL;
-    if (!ignored || is_git || before->stamp.mode)
-        vec_push(walk->found, (struct difference){entry->path, *before, *after, gap});
+/* A server's log or database is ignored, and changes whatever the command does. */
+static const char *find_gap(const struct entry *entry, const struct sighting *before) {
+    if (entry->place.shut)
+        return "the scan does not look into it";
+    if (!is_whole(before) || !is_whole(&entry->sighting))
+        return "it is too large or could not be copied";
+    return entry->place.ignored && S_ISREG(entry->place.now.mode) && writers_remain(entry->path)
+               ? "another program is writing it"
+               : NULL;
 }
 
-static bool is_cut_short(const struct walk *walk) {
-    return walk->tree->aborted || walk->names > MAX_NAMES;
-}
-
-/* Sessions and our own files change all the time, and git only adds to its objects. */
-static bool is_left_out(const struct tree *tree, const char *path) {
-    struct str name = str_of(path_name(path));
-    return path_is_session(path) || str_starts(name, ".nvim-agent-") || streq(path, tree->state) ||
-           (path_within(path, tree->git) && repository_is_object(path));
-}
-
-/* A name keeps its verdict from a snapshot to the comparison with it. */
-static void judge(struct walk *walk, struct entry *entry, bool known, bool is_folder, enum ignoring parent) {
-    if (walk->everything) {
-        entry->ignoring = IGNORE_NOTHING;
-        entry->rules = 0;
-    } else if (!known || (!walk->found && entry->rules != walk->ignore.digest + is_folder)) {
-        const char *path = path_relative(entry->path, walk->tree->root);
-        const struct tree *tree = walk->tree;
-        entry->ignoring = tree->has_git && path_within(entry->path, tree->git) ? IGNORE_NOTHING
-                          : streq(path_name(path), ".git")                     ? IGNORE_ALL
-                          : tree->has_git ? ignore_judge(&walk->ignore, path, is_folder, parent)
-                          : is_folder && journal_is_regenerated(entry->path) ? IGNORE_ALL
-                                                                             : IGNORE_NOTHING;
-        entry->rules = walk->ignore.digest + is_folder;
+/* Takes in what find_present() saw. `found` is NULL for a snapshot. */
+static void take_in(struct tree *tree, differences *found) {
+    size_t kept = 0;
+    tree->bytes = tree->ignored_bytes = 0;
+    vec_each (each, &tree->present) {
+        struct entry *entry = *each;
+        struct place *place = &entry->place;
+        bool hidden =
+            !place->extra && place->ignored && place->ignored != entry && place->ignored->place.shut;
+        struct sighting before = place->known ? entry->sighting : (struct sighting){0};
+        bool is_file = place->now.mode && !S_ISDIR(place->now.mode) && !place->shut;
+        bool same = hidden || tree->aborted || (is_file ? copy(tree, entry) : note(tree, entry));
+        bool changed = !hidden && (place->known ? !same : place->now.mode);
+        if (found && changed)
+            vec_push(found,
+                     (struct difference){entry->path, before, entry->sighting, find_gap(entry, &before)});
+        tree->must_forget |=
+            tree->aborted || (changed && place->known && !place->now.mode && place->ignored) ||
+            (changed && (found || place->known) && streq(path_name(entry->path), ".gitignore"));
+        place->stale = false;
+        place->extra &= !found;
+        place->listed = place->known = !hidden && place->now.mode;
+        if (place->listed)
+            tree->present.items[kept++] = entry;
     }
-}
-
-static const struct listing *list(struct walk *walk, struct entry *entry, int folder,
-                                  const struct stat *info) {
-    struct stamp stamp = stamp_of(info);
-    struct listing *listing = entry->listing ? entry->listing : (entry->listing = xzalloc(sizeof *listing));
-    if (stamp_equal(&listing->stamp, &stamp) && !listing->stamp.racy)
-        return listing;
-    AUTO(strings_release) struct strings names = {0};
-    file_list_open(folder, &names);
-    listing->stamp = stamp;
-    listing->stamp.racy =
-        !names.len || !file_time_is_before(stamp.changed_ns, walk->started_ns); /* none, if it failed */
-    listing->children.len = 0;
-    vec_each (name, &names) {
-        AUTO_FREE char *path = path_join(entry->path, *name);
-        if (!is_left_out(walk->tree, path))
-            vec_push(&listing->children, entry_at(walk->tree, path));
-    }
-    return listing;
-}
-
-static void visit(struct walk *walk, int folder, struct entry *entry, enum ignoring parent);
-
-static void visit_children(struct walk *walk, int parent, struct entry *entry, enum ignoring ignoring) {
-    AUTO_CLOSE int folder =
-        openat(parent, path_name(entry->path), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    struct stat info;
-    if (folder < 0 || walk->depth == MAX_DEPTH || fstat(folder, &info) < 0)
-        return;
-    struct ignore_mark mark =
-        ignore_enter(&walk->ignore, folder, strlen(entry->path) - strlen(walk->tree->root));
-    const struct listing *listing = list(walk, entry, folder, &info);
-    walk->depth++;
-    vec_each (child, &listing->children)
-        if (!is_cut_short(walk))
-            visit(walk, folder, *child, ignoring);
-    walk->depth--;
-    ignore_leave(&walk->ignore, mark);
-}
-
-/* Counts a file that needs no visit, since neither it nor the rules for it have changed. */
-static bool pass_over(struct walk *walk, struct entry *entry) {
-    uint64_t walks = walk->tree->walks;
-    if (walk->everything || entry->confirmed != walks || entry->walk != walks - 1 ||
-        entry->rules != walk->ignore.digest)
-        return false;
-    entry->walk = walks;
-    walk->names++;
-    walk->bytes += entry->sighting.stamp.size;
-    return true;
-}
-
-static void visit(struct walk *walk, int folder, struct entry *entry, enum ignoring parent) {
-    struct stat info;
-    if (pass_over(walk, entry) || entry->walk == walk->tree->walks ||
-        fstatat(folder, path_name(entry->path), &info, AT_SYMLINK_NOFOLLOW) < 0 ||
-        !(S_ISREG(info.st_mode) || S_ISDIR(info.st_mode) || S_ISLNK(info.st_mode)))
-        return;
-    bool known = entry->walk == walk->tree->walks - 1, is_folder = S_ISDIR(info.st_mode), same = false;
-    struct sighting before = known ? entry->sighting : (struct sighting){0};
-    struct stamp stamp = outline_of(&info);
-    entry->walk = walk->tree->walks;
-    walk->names++;
-    judge(walk, entry, known, is_folder, parent);
-    if (is_folder || entry->ignoring == IGNORE_ALL)
-        entry->sighting = (struct sighting){stamp, 0};
-    else
-        same = copy(walk, entry, folder, &info);
-    walk->bytes += entry->sighting.offset ? stamp.size : 0;
-    if (walk->found && !(known && (before.offset ? same : stamp_equal(&before.stamp, &stamp))))
-        add_difference(walk, entry, &before, &entry->sighting);
-    if (is_folder && entry->ignoring != IGNORE_ALL)
-        visit_children(walk, folder, entry, entry->ignoring);
-}
-
-static void walk_release(struct walk *walk) {
-    ignore_release(&walk->ignore);
-    version_release(&walk->now);
-    version_release(&walk->old);
-}
-
-/* Nearly all of a walk's time goes to asking after files that have not changed, so threads share that first.
- */
-static void confirm_children(void *ctx, size_t index) {
-    const struct tree *tree = ctx;
-    const struct entry *entry = tree->entries.items[index];
-    if (!entry->listing || entry->ignoring == IGNORE_ALL || tree->aborted)
-        return;
-    AUTO_CLOSE int folder = open(entry->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    vec_each (child, &entry->listing->children) {
-        const struct sighting *last = &(*child)->sighting;
-        struct stat info;
-        if (!last->offset || last->stamp.racy ||
-            fstatat(folder, path_name((*child)->path), &info, AT_SYMLINK_NOFOLLOW) < 0)
-            continue;
-        struct stamp stamp = outline_of(&info);
-        if (is_copy_of(last, &stamp))
-            (*child)->confirmed = tree->walks;
-    }
-}
-
-/* The extra paths come first, so that the project's rules have no say in them. */
-static bool walk_all(struct walk *walk, const struct strings *extra, struct error *err) {
-    struct tree *tree = walk->tree;
-    walk->started_ns = clock_wall_ns();
-    tree->walks++;
-    ignore_init(&walk->ignore, tree->root);
-    walk->everything = true;
-    vec_each (path, extra) {
-        AUTO_CLOSE int folder = file_open_parent(*path, 0);
-        if (!is_left_out(tree, *path))
-            visit(walk, folder, entry_at(tree, *path), IGNORE_NOTHING);
-    }
-    walk->everything = false;
-    if (tree->whole) {
-        if (tree->entries.len >= 2 * NAMES_PER_THREAD)
-            parallel_each(tree->entries.len, tree->entries.len / NAMES_PER_THREAD, confirm_children, tree);
-        AUTO_CLOSE int folder = file_open_parent(tree->root, 0);
-        visit_children(walk, folder, entry_at(tree, tree->root), IGNORE_NOTHING);
-    }
-    if (tree->aborted)
-        return error_set(err, ERROR_CANCELLED, "stopped");
-    return !is_cut_short(walk) ||
-           error_set(err, ERROR_FAILED, "the project has over %d files that git does not ignore", MAX_NAMES);
+    tree->present.len = kept;
 }
 
 static void on_found_in_pack(void *tree, const char *path, const struct sighting *sighting) {
@@ -315,13 +318,18 @@ static void start_over(struct tree *tree) {
 }
 
 bool tree_snapshot(struct tree *tree, const struct strings *extra, struct error *err) {
-    AUTO(walk_release) struct walk walk = {.tree = tree};
     if (!tree->pack.path && !pack_open(&tree->pack, tree->root, on_found_in_pack, tree))
         start_over(tree);
-    if (!walk_all(&walk, extra, err))
+    if (tree->must_forget)
+        forget_places(tree);
+    if (!find_present(tree, extra, err))
         return false;
-    tree->snapshot_ns = walk.started_ns;
-    if (tree->pack.size <= 2 * (walk.bytes + walk.names * BLOCK_BYTES) + PACK_SLACK_BYTES)
+    take_in(tree, NULL);
+    tree->snapshot_ns = tree->started_ns;
+    if (tree->aborted)
+        return error_set(err, ERROR_CANCELLED, "stopped");
+    if (tree->pack.size <=
+        2 * (tree->bytes + tree->ignored_bytes + tree->present.len * BLOCK_BYTES) + PACK_SLACK_BYTES)
         return true;
     start_over(tree);
     return tree_snapshot(tree, extra, err);
@@ -344,13 +352,12 @@ static int by_value(const void *a, const void *b) {
  * taking it away again would destroy it. */
 static void spare_strangers(const struct tree *tree, differences *found) {
     VEC(uint64_t) sources = {0};
-    vec_push(&sources, 0); /* of a folder, or of nothing */
+    vec_push(&sources, 0); /* bsearch() may not be given NULL */
     vec_each (difference, found)
-        if (!difference->gap)
-            vec_push(&sources, difference->before.stamp.inode);
+        vec_push(&sources, difference->gap ? 0 : difference->before.stamp.inode);
     vec_sort(&sources, by_value);
     vec_each (difference, found)
-        if (!difference->gap &&
+        if (!difference->gap && difference->after.offset &&
             !bsearch(&difference->after.stamp.inode, sources.items, sources.len, sizeof *sources.items,
                      by_value) &&
             was_born_before(difference->path, tree->snapshot_ns))
@@ -359,14 +366,15 @@ static void spare_strangers(const struct tree *tree, differences *found) {
 }
 
 bool tree_compare(struct tree *tree, const struct strings *extra, differences *found, struct error *err) {
-    AUTO(walk_release) struct walk walk = {.tree = tree, .found = found};
-    if (!walk_all(&walk, extra, err))
+    if (!find_present(tree, extra, err))
         return false;
-    vec_each (entry, &tree->entries)
-        if ((*entry)->walk == tree->walks - 1)
-            add_difference(&walk, *entry, &(*entry)->sighting, &(struct sighting){0});
+    take_in(tree, found);
     spare_strangers(tree, found);
     return true;
+}
+
+bool tree_is_new(const struct tree *tree) {
+    return !tree->present.len;
 }
 
 bool tree_load(const struct tree *tree, const struct sighting *sighting, struct version *version) {
@@ -378,9 +386,12 @@ bool tree_reserve(struct tree *tree, const char *path, uint64_t *budget) {
     struct stat info;
     if (lstat(path, &info) < 0)
         return true;
-    struct stamp stamp = outline_of(&info);
-    bool held = entry && entry->walk == tree->walks && (entry->sighting.offset || S_ISDIR(info.st_mode));
-    uint64_t cost = held ? 0 : stamp.size + BLOCK_BYTES, left = *budget - cost;
+    struct stamp stamp = stamp_of(&info);
+    bool held =
+        entry && entry->place.known &&
+        (S_ISDIR(info.st_mode) || (entry->sighting.offset && stamp_equal(&entry->sighting.stamp, &stamp)));
+    uint64_t cost = held ? 0 : (S_ISDIR(info.st_mode) ? 0 : (uint64_t)info.st_size) + BLOCK_BYTES;
+    uint64_t left = *budget - cost;
     if (cost > *budget || tree->aborted)
         return false;
     file_each (child, S_ISDIR(info.st_mode) ? path : NULL)

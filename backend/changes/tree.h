@@ -1,5 +1,6 @@
 /* The files that the scan looks at, and their copies. It covers the project if that is to be `whole`, less
- * what git ignores or tools regenerate; and besides, whatever lies within the `extra` paths. */
+ * the large folders that git ignores or tools regenerate; and besides, all that lies within the `extra`
+ * paths. */
 #pragma once
 
 #include "changes/pack.h"
@@ -15,6 +16,8 @@ typedef VEC(struct difference) differences;
 /* Touches no file. */
 struct tree *tree_new(const char *root, bool whole);
 bool tree_is(const struct tree *tree, const char *root, bool whole);
+/* Whether it has had no snapshot. */
+bool tree_is_new(const struct tree *tree);
 void tree_free(struct tree *tree);
 /* While set, every walk gives up at once. It is the only function that is safe beside another. */
 void tree_abort(struct tree *tree, bool aborted);

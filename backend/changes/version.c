@@ -42,45 +42,43 @@ static int open_to_read(int folder, const char *name, const struct stat *info) {
     return fd;
 }
 
-static bool read_file(struct buf *out, int folder, const char *name, const struct stat *info) {
-    if (info->st_size > MAX_VERSION_BYTES) {
-        errno = EFBIG;
-        return false;
+static bool read_version(struct version *version, const char *path, off_t max_bytes, struct error *err) {
+    AUTO_CLOSE int folder = file_open_parent(path, 0);
+    const char *name = path_name(path);
+    struct buf *bytes = &version->bytes;
+    struct stat info;
+    version_release(version);
+    if (folder < 0 || fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP || error_errno(err, "cannot read it");
+    *version = (struct version){info.st_mode, .modified_ns = stamp_of(&info).modified_ns};
+    if (S_ISLNK(info.st_mode)) {
+        ssize_t len = readlinkat(folder, name, buf_reserve(bytes, PATH_MAX), PATH_MAX);
+        buf_set_len(bytes, (size_t)GREATER(len, 0));
+        return len >= 0 || error_errno(err, "cannot read it");
     }
-    AUTO_CLOSE int fd = open_to_read(folder, name, info);
-    buf_reserve(out, (size_t)info->st_size + 4096);
-    return fd >= 0 && file_read_fd(fd, name, MAX_VERSION_BYTES, out, NULL);
-}
-
-static bool read_link(struct buf *out, int folder, const char *name) {
-    ssize_t len = readlinkat(folder, name, buf_reserve(out, PATH_MAX), PATH_MAX);
-    buf_set_len(out, (size_t)GREATER(len, 0));
-    return len >= 0;
-}
-
-bool version_read_at(struct version *version, int folder, const char *name, const struct stat *info) {
-    version->mode = info->st_mode;
-    version->modified_ns = stamp_of(info).modified_ns;
-    buf_clear(&version->bytes);
-    return S_ISREG(info->st_mode)   ? read_file(&version->bytes, folder, name, info)
-           : S_ISLNK(info->st_mode) ? read_link(&version->bytes, folder, name)
-                                    : true;
+    if (!S_ISREG(info.st_mode))
+        return true;
+    AUTO_CLOSE int fd = open_to_read(folder, name, &info);
+    if (fd >= 0 && info.st_size > max_bytes) {
+        version->source = xstrdup(path);
+        version->large = hash_hex_of_file(fd, NAME_DIGITS);
+    } else if (fd >= 0) {
+        buf_reserve(bytes, (size_t)info.st_size + 4096);
+        return file_read_fd(fd, name, MAX_VERSION_BYTES, bytes, err);
+    }
+    return *version->large.text || error_errno(err, "cannot read it");
 }
 
 bool version_read(struct version *version, const char *path, struct error *err) {
-    AUTO_CLOSE int folder = file_open_parent(path, 0);
-    struct stat info;
-    version_release(version);
-    if (folder < 0 || fstatat(folder, path_name(path), &info, AT_SYMLINK_NOFOLLOW) < 0)
-        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP || error_errno(err, "cannot read it");
-    if (!S_ISREG(info.st_mode) || info.st_size <= LARGE_FILE_BYTES)
-        return version_read_at(version, folder, path_name(path), &info) || error_errno(err, "cannot read it");
-    AUTO_CLOSE int fd = openat(folder, path_name(path), READ_FLAGS);
-    *version =
-        (struct version){info.st_mode, .source = xstrdup(path), .modified_ns = stamp_of(&info).modified_ns};
-    if (fd >= 0)
-        version->large = hash_hex_of_file(fd, NAME_DIGITS);
-    return *version->large.text || error_errno(err, "cannot read it");
+    return read_version(version, path, LARGE_FILE_BYTES, err);
+}
+
+bool version_read_name(struct version *version, const char *path, struct error *err) {
+    return read_version(version, path, -1, err);
+}
+
+bool version_read_whole(struct version *version, const char *path, struct error *err) {
+    return read_version(version, path, MAX_VERSION_BYTES, err);
 }
 
 /* Runs of zeros become holes. */

@@ -40,8 +40,10 @@ bool stamp_equal(const struct stamp *a, const struct stamp *b);
 
 /* A path that is missing, or leads through a link or a file, holds nothing. */
 bool version_read(struct version *version, const char *path, struct error *err);
-/* The same for a name in an open folder, with the bytes of a large file too. Sets errno on failure. */
-bool version_read_at(struct version *version, int folder, const char *name, const struct stat *info);
+/* The same, with a file of any size taken as a large one. */
+bool version_read_name(struct version *version, const char *path, struct error *err);
+/* The same, with the bytes of any file of up to MAX_VERSION_BYTES. */
+bool version_read_whole(struct version *version, const char *path, struct error *err);
 /* Makes `path` hold `to`, unless it no longer holds `from`. A folder gives way only if it is empty. A file
  * gets the time of `to`, if that has one. */
 bool version_write(const char *path, const struct version *from, const struct version *to, struct error *err);

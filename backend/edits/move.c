@@ -149,6 +149,7 @@ void move_start(struct move *move, struct task *task, enum move_asking asking, c
     move->asking = asking;
     move->reason = xstrdup(reason);
     move->on_done = on_done;
+    move->restore.plan.with_bulk = true;
     move->restore.host = task->session->workspace.host;
     move->restore.guard = &task->session->workspace.guard;
     task_wait(task, NULL, NULL);

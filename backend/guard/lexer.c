@@ -308,6 +308,8 @@ static void read_redirection(struct lexer *lexer, const char *kind) {
     struct str text = buf_str(&target.text);
     bool duplicates = kind[1] == '&' && text.len && count_digits(text) == text.len;
     lexer->script->elaborate |= text_starts(kind, "<<") || !(duplicates || str_is(text, "/dev/null"));
+    if (is_one_of(kind, "> >| &>") && text.len)
+        vec_push(&lexer->script->overwritten, (struct script_word){str_dup(text), true});
     if (streq(kind, "<<") || streq(kind, "<<-"))
         vec_push(&lexer->heredocs, (struct heredoc){.delimiter = str_dup(text),
                                                     .strips_tabs = kind[2] == '-',

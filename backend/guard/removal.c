@@ -56,25 +56,51 @@ static void narrow_destination(struct strings *paths) {
         strings_take(paths, path_join(folder, path_name(paths->items[i])));
 }
 
+static bool overwrites_operands(const char *program, const struct simple_command *command) {
+    vec_each (word, &command->words)
+        if (is_one_of(program, "sed perl") &&
+            (text_starts(word->text, "-i") || text_starts(word->text, "-pi") ||
+             text_starts(word->text, "--in-place")))
+            return true;
+    return is_one_of(program, "cp shred truncate gzip gunzip bzip2 xz");
+}
+
+/* What `rm` and `mv` take away counts wherever it is, and what is overwritten only in the project. */
+static void add_targets(const struct guard *guard, const struct action *action, const char *folder,
+                        const struct simple_command *command, struct strings *paths) {
+    const char *program = path_name(command->words.items[0].text);
+    bool removes = is_one_of(program, "rm unlink mv");
+    AUTO_STRINGS(operands);
+    if (removes || overwrites_operands(program, command))
+        add_operands(folder, command, &operands);
+    size_t only_read = streq(program, "cp") && operands.len ? operands.len - 1 : 0;
+    if (is_one_of(program, "mv cp"))
+        narrow_destination(&operands);
+    for (size_t i = only_read; i < operands.len; i++)
+        if (removes
+                ? action->access == ACCESS_HOST || places_find(&guard->places->writable, operands.items[i])
+                : path_within(operands.items[i], guard->root) && !file_is_folder(operands.items[i]))
+            strings_add(paths, operands.items[i]);
+}
+
 void removal_targets(const struct guard *guard, const struct action *action, struct strings *paths) {
     AUTO(script_release) struct script script;
     /* A `cd` may fail, or be in a subshell, so the command may be in any folder that it has named. */
-    AUTO(strings_release) struct strings folders = {0};
+    AUTO_STRINGS(folders);
     strings_add(&folders, guard->cwd);
     script_parse(&script, str_of(action->target));
     vec_each (command, &script.commands) {
-        const char *program = path_name(command->words.items[0].text);
         for (size_t i = 0, count = folders.len; i < count; i++) {
-            AUTO(strings_release) struct strings operands = {0};
-            if (streq(program, "cd") && command->words.len > 1 && folders.len < MAX_FOLDERS)
+            if (streq(command->words.items->text, "cd") && command->words.len > 1 &&
+                folders.len < MAX_FOLDERS)
                 strings_take(&folders, path_resolve(folders.items[i], vec_last(&command->words)->text));
-            if (streq(program, "rm") || streq(program, "unlink") || streq(program, "mv"))
-                add_operands(folders.items[i], command, &operands);
-            if (streq(program, "mv"))
-                narrow_destination(&operands);
-            vec_each (path, &operands)
-                if (action->access == ACCESS_HOST || places_find(&guard->places->writable, *path))
-                    strings_add(paths, *path);
+            add_targets(guard, action, folders.items[i], command, paths);
         }
     }
+    vec_each (word, &script.overwritten)
+        vec_each (folder, &folders) {
+            AUTO_FREE char *path = path_resolve(*folder, word->text);
+            if (path_within(path, guard->root) && file_exists(path))
+                strings_add(paths, path);
+        }
 }

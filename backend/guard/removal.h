@@ -1,4 +1,4 @@
-/* What the `rm` and `mv` in a command line are about to take away or overwrite. */
+/* What a command line says that it is about to take away or overwrite. */
 #pragma once
 
 #include "guard/policy.h"

@@ -127,4 +127,5 @@ void script_release(struct script *script) {
     vec_each (command, &script->commands)
         simple_command_release(command);
     vec_release(&script->commands);
+    simple_command_release(&(struct simple_command){.words = script->overwritten});
 }

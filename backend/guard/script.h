@@ -28,6 +28,7 @@ struct script {
     /* All that may run: in lists, pipelines, loops, functions and substitutions, in the order of the text;
      * then what those run in turn, through `sh -c`, `eval`, `xargs`, `find -exec`, `env` and the like. */
     VEC(struct simple_command) commands;
+    struct words overwritten; /* the targets of `>` */
     /* It is more than literal commands joined by `;`, `&&`, `||` and `|`: it has an expansion, an assignment,
      * a compound command, or a redirection other than between descriptors or to /dev/null. */
     bool elaborate;

@@ -4,7 +4,7 @@
 #include "changes/checkpoint.h"
 #include "changes/hunks.h"
 #include "changes/restore.h"
-#include "changes/saves.h"
+#include "changes/scan.h"
 #include "document/writer.h"
 #include "edits/edits.h"
 #include "io/work.h"
@@ -23,10 +23,7 @@ static void rewind_session(struct exchange *exchange) {
 
 static void note_save(struct exchange *exchange) {
     AUTO_FREE char *path = path_resolve(NULL, exchange_string(exchange, "path"));
-    if (json_get_bool(exchange->params, "done"))
-        saves_saved(path);
-    else
-        saves_disown(path);
+    scan_note_save(path, json_get_bool(exchange->params, "done"));
     exchange_reply(exchange, NULL);
 }
 

@@ -1,6 +1,6 @@
 #include "session/task.h"
 
-#include "changes/journal.h"
+#include "changes/recovery.h"
 #include "session/branches.h"
 #include "session/usage.h"
 
@@ -217,7 +217,7 @@ static void on_discovered(void *task) {
 }
 
 void task_open(void *ctx) {
-    journal_recover();
+    recovery_run();
     struct task *task = ctx;
     struct session *session = task->session;
     struct error err = {0};

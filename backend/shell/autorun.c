@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "changes/journal.h"
+#include "changes/recovery.h"
 #include "config/gitconfig.h"
 #include "guard/origins.h"
 #include "guard/places.h"
@@ -270,7 +270,7 @@ static void recover(struct autorun *a, const struct activity *latest, const char
     AUTO(change_records_release) change_records records = {0};
     AUTO_STRINGS(written);
     const char *turn = json_get_string(note, "turn");
-    journal_recover();
+    recovery_run();
     if (!id_is_valid(turn) || !checkpoint_read(turn, a->history.root, NULL, &records, NULL))
         return;
     change_records_sort(&records);

@@ -8,9 +8,10 @@
 #include "changes/repository.h"
 #include "changes/scan.h"
 #include "config/gitconfig.h"
+#include "guard/places.h"
 #include "guard/removal.h"
 #include "guard/rules.h"
-#include "io/work.h"
+#include "io/fiber.h"
 #include "sandbox/intercept.h"
 #include "sandbox/supervisor.h"
 #include "sandbox/upstreams.h"
@@ -20,6 +21,8 @@
 #include <unistd.h>
 #include <uv.h>
 
+#define LOSS_RULE "lose:"
+
 enum {
     ID_LEN = 10,
     MAX_FETCH_HEAD_BYTES = 8 << 20,
@@ -28,16 +31,16 @@ enum {
 
 struct recorder {
     struct recorder_options options; /* `workspace` is NULL once it is detached */
-    char *command, *call, *store, *turn;
+    char *command, *call;
+    char *store, *turn, *author_call; /* whose changes they are; `store` is NULL outside a turn */
     int gate;
+    void *sleeper; /* its fiber, while that waits for news or the end */
     struct approval approval;
     struct recording recording;
     struct error failure;
     recorder_done_fn *on_done;
     bool ending, can_write;
-
-    struct scan *scan;
-    bool scanning; /* a worker has it */
+    struct scan scan;
 
     /* One thread only receives calls, since until then a signal can make one fail. Another saves. */
     struct journal *journal;
@@ -45,6 +48,8 @@ struct recorder {
     struct listener listener;
     cJSON *denied_writes;  /* may be NULL */
     const char *denied_by; /* the first of them that a call ran into */
+    char *harmed;          /* the first of git's files that was refused */
+    struct strings grown;  /* the turns that are not in the ledger yet */
     uv_thread_t receiver, saver;
     bool has_saver;
     uv_async_t news;
@@ -57,8 +62,8 @@ struct recorder {
     pid_t fetcher;      /* until that has ended */
     struct buf fetched; /* what was in the file then */
     char *next_turn;
-    char *loss;   /* what the saver waits for an answer about */
-    char *harmed; /* the first of git's files that was refused */
+    const struct loss *loss; /* what the saver waits for an answer about */
+    char *accepted;          /* that answer: the folder in which losses are */
     bool refused, drained;
 };
 
@@ -68,49 +73,61 @@ static void release_command(struct recorder *r, char word) {
     send(r->gate, &word, 1, MSG_NOSIGNAL); /* if nobody is there, the command's end says so */
 }
 
-static void settle_loss(struct recorder *r, bool accepted) {
-    if (r->journal && accepted)
-        journal_accept_loss(r->journal);
-    else if (r->scan && accepted)
-        release_command(r, GATE_OPEN);
-    else if (r->scan)
-        shutdown(r->gate, SHUT_RDWR);
+static void refuse(struct recorder *r) {
     uv_mutex_lock(&r->mutex);
-    r->refused |= !accepted;
-    free(r->loss);
+    r->refused = true;
+    uv_cond_signal(&r->changed);
+    uv_mutex_unlock(&r->mutex);
+    if (!r->journal)
+        shutdown(r->gate, SHUT_RDWR);
+}
+
+static const char *find_loss_rule(const struct recorder *r, const char *path) {
+    return rules_find_covering(r->root, json_get(r->options.workspace->guard.settings->values, "allow"),
+                               LOSS_RULE, path);
+}
+
+/* Waits for consent to losing `path`, in any mode. Without that, it has the command stopped. */
+static bool may_lose(struct recorder *r, const char *path, const char *cause) {
+    struct workspace *workspace = r->options.workspace;
+    const char *name = path_relative(path, r->root);
+    AUTO_FREE char *reason = xformat("rewind cannot bring back %s: %s", name, cause);
+    AUTO_FREE char *rule = xformat(LOSS_RULE "%s", name);
+    if (!r->store || strings_has(&workspace_top(workspace)->approved, reason))
+        return true;
+    enum consent consent = approval_await(
+        &r->approval, workspace,
+        json_object("call", r->options.background ? NULL : json_string(r->call), "tool", json_string("bash"),
+                    "subject", json_string(r->command), "reason", json_string(reason), "rules",
+                    strpbrk(name, "*?[$") ? NULL : cJSON_CreateStringArray((const char *[]){rule}, 1)));
+    if (consent == CONSENT_GIVEN)
+        strings_add(&workspace_top(workspace)->approved, reason);
+    if (consent == CONSENT_GIVEN || consent == CONSENT_WITHDRAWN)
+        return consent == CONSENT_GIVEN;
+    const char *why = consent == CONSENT_DENIED ? approval_reason(&r->approval) : NULL;
+    r->recording.denied = true;
+    r->recording.needs_approval = consent == CONSENT_UNAVAILABLE;
+    buf_addf(&r->recording.remarks, "The command was stopped first, since %s. ", reason);
+    if (consent == CONSENT_DENIED)
+        buf_addf(&r->recording.remarks, "The user denied that.%s%s\n", why ? " " : "", why ? why : "");
+    else
+        buf_addf(&r->recording.remarks, "There is nobody to ask; the rule \"%s\" would allow it.\n", rule);
+    refuse(r);
+    r->options.on_refused(r->options.ctx);
+    return false;
+}
+
+/* Waits. Consent about a regenerated folder is for that alone; any other is for the rest of the command. */
+static void settle_loss(struct recorder *r, struct loss loss) {
+    const char *rule = find_loss_rule(r, loss.path);
+    if (!rule && !may_lose(r, loss.path, loss.cause.message))
+        return;
+    uv_mutex_lock(&r->mutex);
+    r->accepted = rule ? places_rule_path(r->root, rule, LOSS_RULE)
+                       : xstrdup(journal_is_regenerated(loss.path) ? loss.path : "/");
     r->loss = NULL;
     uv_cond_signal(&r->changed);
     uv_mutex_unlock(&r->mutex);
-}
-
-static void on_consent(void *ctx, enum consent consent, const char *reason) {
-    struct recorder *r = ctx;
-    bool given = consent == CONSENT_GIVEN;
-    r->recording.needs_approval = consent == CONSENT_UNAVAILABLE;
-    if (given)
-        strings_add(&workspace_top(r->options.workspace)->approved, r->loss);
-    else
-        buf_addf(&r->recording.remarks,
-                 "The command was stopped first, since rewind cannot bring back %s. %s%s%s\n", r->loss,
-                 consent == CONSENT_DENIED ? "The user denied that." : "There is nobody to ask.",
-                 reason ? " " : "", reason ? reason : "");
-    settle_loss(r, given);
-    if (!given)
-        r->options.on_refused(r->options.ctx);
-}
-
-static void ask_about_loss(struct recorder *r) {
-    struct workspace *workspace = r->options.workspace;
-    AUTO_FREE char *reason = xformat("rewind cannot bring back %s", r->loss);
-    if (workspace->guard.mode == MODE_FULL || !r->store ||
-        strings_has(&workspace_top(workspace)->approved, r->loss))
-        settle_loss(r, true);
-    else
-        approval_ask(&r->approval, workspace,
-                     json_object("call", r->options.background ? NULL : json_string(r->call), "tool",
-                                 json_string("bash"), "subject", json_string(r->command), "reason",
-                                 json_string(reason)),
-                     on_consent, r);
 }
 
 bool recorder_is_asking(const struct recorder *r) {
@@ -121,30 +138,35 @@ bool recorder_is_asking(const struct recorder *r) {
 
 static bool is_git(pid_t thread) {
     AUTO_FREE char *program = intercept_program(thread);
-    return streq(program, "git") || str_starts(str_of(program), "git-");
+    return streq(program, "git") || text_starts(program, "git-");
 }
 
-/* Returns the answer for listener_answer(). The mutex is not held. */
-static int save(struct recorder *r, const struct held_call *call) {
-    for (;;) {
-        struct error err = {0};
-        enum journal_verdict verdict = journal_before(r->journal, &call->operation, &err);
-        if (verdict == JOURNAL_SAVED)
-            return upstreams_save(r->root, &call->operation) ? ANSWER_DONE : 0;
-        uv_mutex_lock(&r->mutex);
-        if (verdict == JOURNAL_HARMS_GIT && !r->harmed)
-            r->harmed = xstrdup(err.message);
-        if (verdict == JOURNAL_CANNOT && !r->refused) {
-            r->loss = xstrdup(err.message);
-            uv_async_send(&r->news);
-        }
-        while (r->loss)
-            uv_cond_wait(&r->changed, &r->mutex);
-        bool fails = verdict == JOURNAL_HARMS_GIT || r->refused;
-        uv_mutex_unlock(&r->mutex);
-        if (fails)
-            return EPERM;
-    }
+/* Blocks until the loop has settled it. */
+static bool is_accepted(struct recorder *r, const struct loss *loss) {
+    uv_mutex_lock(&r->mutex);
+    r->loss = loss;
+    uv_async_send(&r->news);
+    while (r->loss && !r->refused)
+        uv_cond_wait(&r->changed, &r->mutex);
+    AUTO_FREE char *folder = r->accepted;
+    r->loss = NULL;
+    r->accepted = NULL;
+    uv_mutex_unlock(&r->mutex);
+    if (folder)
+        journal_accept_loss(r->journal, path_within(loss->path, folder) ? folder : loss->path);
+    return folder;
+}
+
+/* Returns the answer for listener_answer(). */
+static int save(struct recorder *r, const struct operation *operation) {
+    struct loss loss;
+    enum journal_verdict verdict;
+    do
+        verdict = journal_before(r->journal, operation, &loss);
+    while (verdict == JOURNAL_CANNOT && is_accepted(r, &loss));
+    if (verdict == JOURNAL_HARMS_GIT && !r->harmed)
+        r->harmed = xstrdup(path_relative(loss.path, r->root));
+    return verdict != JOURNAL_SAVED ? EPERM : upstreams_save(r->root, operation) ? ANSWER_DONE : 0;
 }
 
 static void run_saver(void *ctx) {
@@ -163,7 +185,7 @@ static void run_saver(void *ctx) {
         if (turn)
             journal_follow(r->journal, turn);
         vec_each (call, &calls)
-            listener_answer(&r->listener, call, save(r, call));
+            listener_answer(&r->listener, call, save(r, &call->operation));
         if (calls.len && !tick_ms)
             tick_ms = clock_ms() + JOURNAL_TICK_MS;
         vec_release(&calls);
@@ -228,16 +250,12 @@ static void run_receiver(void *ctx) {
             operation->target = lender_move_path(operation->target, r->lender, r->root);
         }
         follow_fetch(r, operation);
-        if (!r->can_write || (!journal_covers(r->journal, operation->path) &&
-                              !(operation->target && journal_covers(r->journal, operation->target)))) {
-            listener_answer(&r->listener, &call, 0);
-            continue;
-        }
         const char *rule =
             r->denied_writes ? rules_find_operation(r->root, r->denied_writes, operation) : NULL;
-        if (rule) {
-            r->denied_by = r->denied_by ? r->denied_by : rule;
-            listener_answer(&r->listener, &call, EACCES);
+        r->denied_by = r->denied_by ? r->denied_by : rule;
+        if (rule || !r->can_write ||
+            !(journal_wants(r->journal, operation->path) || journal_wants(r->journal, operation->target))) {
+            listener_answer(&r->listener, &call, rule ? EACCES : 0);
             continue;
         }
         note_written(r, operation);
@@ -253,36 +271,15 @@ static void run_receiver(void *ctx) {
     }
 }
 
-static void enter_in_ledger(struct recorder *r) {
-    const char *last = NULL;
-    vec_each (record, &r->recording.changes)
-        if (r->store && !streq(record->turn, last))
-            ledger_add_turn(r->store, last = record->turn, &r->failure);
-}
-
-static void on_news(uv_async_t *news) {
-    struct recorder *r = CONTAINER_OF(news, struct recorder, news);
-    uv_mutex_lock(&r->mutex);
-    bool has_loss = r->loss;
-    uv_mutex_unlock(&r->mutex);
-    if (has_loss && !recorder_is_asking(r) && r->options.workspace)
-        ask_about_loss(r);
-    if (r->options.background && !r->ending && journal_take(r->journal, &r->recording.changes)) {
-        enter_in_ledger(r);
-        change_records_release(&r->recording.changes);
-    }
-}
-
 static void start_journal(struct recorder *r, const struct author *author) {
     const struct guard *guard = &r->options.workspace->guard;
     AUTO_FREE char *git = git_common_folder(guard->root);
     r->lender = guard->lender ? xstrdup(guard->lender->root) : NULL;
     r->journal = journal_new(&(struct journal_options){*author, git, guard->places->too_broad,
                                                        r->options.background, intercept_is_past, is_git});
-    r->denied_writes = rules_denied_writes(guard);
+    r->denied_writes = r->can_write ? rules_denied_writes(guard) : NULL;
     if (uv_thread_create(&r->receiver, run_receiver, r) != 0)
         abort();
-    release_command(r, GATE_INTERCEPT);
 }
 
 void recorder_follow(struct recorder *r) {
@@ -296,46 +293,11 @@ void recorder_follow(struct recorder *r) {
     uv_mutex_unlock(&r->mutex);
 }
 
-/* The scan. */
-
-static void start_ending(struct recorder *r);
-
-static void scan_first(void *ctx) {
-    scan_before(((struct recorder *)ctx)->scan);
-}
-
-static void on_scanned_first(void *ctx) {
-    struct recorder *r = ctx;
-    const struct strings *too_large = &r->scan->too_large;
-    r->scanning = false;
-    scan_running(r->scan, true);
-    if (r->ending) {
-        start_ending(r);
-    } else if (too_large->len && !r->refused) {
-        r->loss = xformat("%s%s: there is over %d MB to save first",
-                          path_relative(too_large->items[0], r->scan->checkpoint.root),
-                          too_large->len > 1 ? " and more" : "", SCAN_BUDGET_MB);
-        ask_about_loss(r);
-    } else if (!r->refused) {
-        release_command(r, GATE_OPEN);
-    }
-}
-
-static void start_scan(struct recorder *r, const struct author *author) {
-    const struct guard *guard = &r->options.workspace->guard;
-    r->scan = NEW(struct scan, 0);
-    removal_targets(guard, &(struct action){.target = r->command, .access = r->options.access},
-                    &r->scan->targets);
-    scan_begin(r->scan, author, !guard->places->too_broad);
-    r->scanning = true;
-    work_start(scan_first, on_scanned_first, r);
-}
-
-/* Both. */
+/* On the loop. */
 
 static void note_gap(struct recorder *r, const char *path, const char *why) {
     struct checkpoint checkpoint;
-    checkpoint_begin(&checkpoint, &(struct author){r->turn, r->call, r->store, r->root});
+    checkpoint_begin(&checkpoint, &(struct author){r->turn, r->author_call, r->store, r->root});
     checkpoint_add_gap(&checkpoint, path, why);
     if (checkpoint_commit(&checkpoint, &r->failure))
         ledger_add_turn(r->store, r->turn, &r->failure);
@@ -349,6 +311,120 @@ void recorder_note_output(struct recorder *r, struct str output, bool succeeded)
         note_gap(r, refs, GAP_PUSHED);
 }
 
+static void enter_in_ledger(struct recorder *r) {
+    vec_each (turn, &r->grown)
+        if (r->store)
+            ledger_add_turn(r->store, *turn, &r->failure);
+    r->recording.changed |= r->grown.len > 0;
+    strings_release(&r->grown);
+}
+
+static void wake(struct recorder *r) {
+    void *sleeper = r->sleeper;
+    r->sleeper = NULL;
+    if (sleeper)
+        fiber_wake(sleeper);
+}
+
+static void on_news(uv_async_t *news) {
+    wake(CONTAINER_OF(news, struct recorder, news));
+}
+
+static void attend_until_end(struct recorder *r) {
+    while (!r->ending) {
+        uv_mutex_lock(&r->mutex);
+        struct loss loss = r->loss && !r->refused ? *r->loss : (struct loss){0};
+        uv_mutex_unlock(&r->mutex);
+        if (loss.path) {
+            settle_loss(r, loss);
+            continue;
+        }
+        if (r->journal && r->options.background)
+            journal_take_turns(r->journal, &r->grown);
+        enter_in_ledger(r);
+        r->sleeper = fiber_self();
+        fiber_wait();
+    }
+}
+
+static void end_journal(void *ctx) {
+    struct recorder *r = ctx;
+    uv_thread_join(&r->receiver);
+    uv_mutex_lock(&r->mutex);
+    r->drained = true;
+    uv_cond_signal(&r->changed);
+    uv_mutex_unlock(&r->mutex);
+    if (r->has_saver)
+        uv_thread_join(&r->saver);
+    listener_release(&r->listener);
+    journal_end(r->journal, &r->grown, &r->failure);
+}
+
+static void begin_scan(struct recorder *r) {
+    const struct guard *guard = &r->options.workspace->guard;
+    AUTO_FREE char *cause = xformat("there is over %d MB to save first", SCAN_BUDGET_MB);
+    removal_targets(guard, &(struct action){.target = r->command, .access = r->options.access},
+                    &r->scan.targets);
+    scan_before(&r->scan, &(struct author){r->turn, r->author_call, r->store, r->root},
+                !guard->places->too_broad);
+    vec_each (path, &r->scan.too_large)
+        if (r->refused || (!find_loss_rule(r, *path) && !may_lose(r, *path, cause)))
+            return;
+    if (!r->refused)
+        release_command(r, GATE_OPEN);
+}
+
+static void on_closed(uv_handle_t *handle) {
+    struct recorder *r = CONTAINER_OF(handle, struct recorder, news);
+    if (r->options.workspace && r->on_done)
+        r->on_done(r->options.ctx, &r->recording);
+    uv_mutex_destroy(&r->mutex);
+    uv_cond_destroy(&r->changed);
+    file_close(&r->gate);
+    strings_release(&r->written);
+    cJSON_Delete(r->denied_writes);
+    buf_release(&r->fetched);
+    buf_release(&r->recording.remarks);
+    char *texts[] = {r->command,  r->call,        r->store,      r->turn,   r->next_turn, r->harmed,
+                     r->accepted, r->author_call, r->fetch_head, r->lender, r->root,      (char *)r};
+    for (size_t i = 0; i < COUNT(texts); i++)
+        free(texts[i]);
+}
+
+/* The recorder's whole life, on a fiber. */
+static void record(void *ctx) {
+    struct recorder *r = ctx;
+    struct buf *remarks = &r->recording.remarks;
+    AUTO_STRINGS(warnings);
+    bool unjournaled = !r->journal && r->can_write && r->store, scans = unjournaled && !r->options.background;
+    /* What a job changes cannot be told from what the user does all the while, and a rewind must say so. */
+    if (unjournaled && !scans)
+        note_gap(r, r->root, "a background job ran without the journal");
+    if (scans)
+        begin_scan(r);
+    else
+        release_command(r, r->journal ? GATE_INTERCEPT : GATE_OPEN);
+    attend_until_end(r);
+    if (scans)
+        r->recording.changed = scan_after(&r->scan, &warnings);
+    else if (r->journal)
+        fiber_work(end_journal, r);
+    enter_in_ledger(r);
+    if (r->failure.kind)
+        strings_addf(&warnings, "A command's changes could not be recorded: %s", r->failure.message);
+    if (r->options.workspace)
+        workspace_warn_once(r->options.workspace, &warnings);
+    if (r->harmed)
+        buf_addf(remarks,
+                 "Only git may remove or overwrite its history, so that was refused for %s. Leave .git out, "
+                 "or use access: host if you mean it.\n",
+                 r->harmed);
+    r->recording.denied |= r->denied_by != NULL;
+    if (r->denied_by)
+        buf_addf(remarks, "A change to a file was refused, by the rule \"%s\".\n", r->denied_by);
+    uv_close((uv_handle_t *)&r->news, on_closed);
+}
+
 struct recorder *recorder_start(const struct recorder_options *options, int *gate) {
     const struct guard *guard = &options->workspace->guard;
     int ends[2] = {-1, -1}; /* if these cannot be had, the command does not start either */
@@ -358,105 +434,29 @@ struct recorder *recorder_start(const struct recorder_options *options, int *gat
     struct token no_turn = random_id(ID_LEN);
     struct author author = {no_turn.text, NULL, "", guard->root};
     bool in_turn = record_author(options->workspace, options->call, &author);
-    struct recorder *r = NEW(struct recorder, *options, xstrdup(options->command), xstrdup(options->call),
-                             in_turn ? xstrdup(author.store) : NULL, xstrdup(author.turn), ends[0],
-                             .root = xstrdup(guard->root), .listener = {-1, -1});
+    struct recorder *r =
+        NEW(struct recorder, *options, xstrdup(options->command), xstrdup(options->call),
+            in_turn ? xstrdup(author.store) : NULL, xstrdup(author.turn), xstrdup(author.call), ends[0],
+            .can_write = !options->sandboxed || guard->mode != MODE_READ_ONLY, .root = xstrdup(guard->root),
+            .listener = {-1, -1});
     uv_mutex_init(&r->mutex);
     uv_cond_init(&r->changed);
     uv_async_init(uv_default_loop(), &r->news, on_news);
-    bool can_write = !options->sandboxed || guard->mode != MODE_READ_ONLY;
-    r->can_write = can_write;
     if (options->sandboxed && intercept_is_possible()) /* even with nothing to save, for its sockets */
         start_journal(r, &author);
-    else if (can_write && in_turn && !options->background)
-        start_scan(r, &author);
-    else
-        release_command(r, GATE_OPEN);
-    /* What it changes cannot be told from what the user does all the while, and a rewind must say so. */
-    if (can_write && in_turn && options->background && !r->journal)
-        note_gap(r, r->root, "a background job ran without the journal");
+    fiber_start(record, r);
     return r;
 }
 
 void recorder_stop(struct recorder *r) {
-    approval_withdraw(&r->approval);
-    if (r->scanning && !r->ending)
-        tree_abort(r->scan->tree, true);
-    settle_loss(r, false);
+    refuse(r);
+    approval_interrupt(&r->approval);
+    scan_abort(&r->scan);
 }
 
 void recorder_detach(struct recorder *r) {
     recorder_stop(r);
     r->options.workspace = NULL;
-}
-
-static void close_records(void *ctx) {
-    struct recorder *r = ctx;
-    if (r->scan)
-        r->recording.changed = scan_after(r->scan, &r->failure);
-    if (!r->journal)
-        return;
-    uv_thread_join(&r->receiver);
-    uv_mutex_lock(&r->mutex);
-    r->drained = true;
-    uv_cond_signal(&r->changed);
-    uv_mutex_unlock(&r->mutex);
-    if (r->has_saver)
-        uv_thread_join(&r->saver);
-    listener_release(&r->listener);
-    journal_end(r->journal, &r->recording.changes, &r->failure);
-    r->recording.changed = r->recording.changes.len;
-}
-
-static void on_closed(uv_handle_t *handle) {
-    struct recorder *r = CONTAINER_OF(handle, struct recorder, news);
-    if (r->options.workspace && r->on_done)
-        r->on_done(r->options.ctx, &r->recording);
-    if (r->scan)
-        scan_release(r->scan);
-    uv_mutex_destroy(&r->mutex);
-    uv_cond_destroy(&r->changed);
-    file_close(&r->gate);
-    strings_release(&r->written);
-    cJSON_Delete(r->denied_writes);
-    buf_release(&r->fetched);
-    buf_release(&r->recording.remarks);
-    change_records_release(&r->recording.changes);
-    char *texts[] = {r->command,    r->call,   r->store, r->turn,         r->next_turn, r->harmed,
-                     r->fetch_head, r->lender, r->root,  (char *)r->scan, (char *)r};
-    for (size_t i = 0; i < COUNT(texts); i++)
-        free(texts[i]);
-}
-
-static void on_records_closed(void *ctx) {
-    struct recorder *r = ctx;
-    AUTO(strings_release) struct strings warnings = {0};
-    enter_in_ledger(r);
-    if (r->scan && r->recording.changed)
-        ledger_add_turn(r->store, r->turn, &r->failure);
-    if (r->scan && r->scan->warning.len)
-        strings_take(&warnings, str_dup(str_trim(buf_str(&r->scan->warning))));
-    if (r->failure.kind)
-        strings_take(&warnings, xformat("A command's changes could not be recorded: %s", r->failure.message));
-    if (r->options.workspace)
-        workspace_warn_once(r->options.workspace, &warnings);
-    if (r->harmed)
-        buf_addf(&r->recording.remarks,
-                 "Only git may remove or overwrite its history, so that was refused for %s. Leave .git out, "
-                 "or use "
-                 "access: host if you mean it.\n",
-                 r->harmed);
-    r->recording.denied = r->denied_by != NULL;
-    if (r->denied_by)
-        buf_addf(&r->recording.remarks, "A change to a file was refused, by the rule \"%s\".\n",
-                 r->denied_by);
-    uv_close((uv_handle_t *)&r->news, on_closed);
-}
-
-static void start_ending(struct recorder *r) {
-    if (r->scan)
-        scan_running(r->scan, false);
-    work_start(close_records, on_records_closed, r);
 }
 
 void recorder_end(struct recorder *r, recorder_done_fn *on_done) {
@@ -466,6 +466,5 @@ void recorder_end(struct recorder *r, recorder_done_fn *on_done) {
     r->on_done = on_done;
     recorder_stop(r);
     shutdown(r->gate, SHUT_RDWR);
-    if (!r->scanning)
-        start_ending(r);
+    wake(r);
 }

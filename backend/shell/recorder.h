@@ -3,7 +3,6 @@
 #pragma once
 
 #include "call/workspace.h"
-#include "changes/checkpoint.h"
 #include "io/timer.h"
 
 struct recorder_options {
@@ -17,11 +16,10 @@ struct recorder_options {
 };
 
 struct recording {
-    bool changed;           /* the turn's checkpoint has grown */
-    bool needs_approval;    /* it was refused because there was nobody to ask */
-    bool denied;            /* a rule refused one of its calls, and wider access is no remedy for that */
-    struct buf remarks;     /* lines for the model */
-    change_records changes; /* from the journal; those of a background job only since it last paused */
+    bool changed;        /* the turn's checkpoint has grown */
+    bool needs_approval; /* it was refused because there was nobody to ask */
+    bool denied;         /* a rule or the user refused one of its calls, which wider access does not mend */
+    struct buf remarks;  /* lines for the model */
 };
 
 typedef void recorder_done_fn(void *ctx, const struct recording *recording);

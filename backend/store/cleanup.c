@@ -27,6 +27,7 @@ static const struct shelf {
     off_t max_bytes; /* 0: any */
 } shelves[] = {
     {paths_state, "checkpoints/turns", MONTH_S, (off_t)2 << 30},
+    {paths_state, "checkpoints/bulk", MONTH_S, (off_t)2 << 30},
     {paths_state, "checkpoints/packs", MONTH_S, (off_t)2 << 30},
     {paths_state, "captures", WEEK_S, (off_t)500 << 20},
     {paths_cache, "sandbox/projects", MONTH_S, 0},

@@ -23,7 +23,8 @@ static void editor_tool_start(struct call *call) {
         buf_adds(&call->result, json_get_text(answer, "text"));
 }
 
-static const struct tool tool_of_editor = {.describe = editor_tool_describe, .start = editor_tool_start};
+static const struct tool tool_of_editor = {
+    .in_editor = true, .describe = editor_tool_describe, .start = editor_tool_start};
 
 /* Lua's tables have no order, which would cost the provider's cache, and an empty one arrives as an array. */
 static cJSON *canonical(const cJSON *node) {

@@ -5,9 +5,9 @@ import os
 import statistics
 import sys
 
-from lib import editor, headless, install, system, wide
+from lib import editor, headless, install, journal, system, wide
 
-PARTS = {"editor": editor, "headless": headless, "wide": wide, "proxy": install}
+PARTS = {"editor": editor, "headless": headless, "wide": wide, "proxy": install, "journal": journal}
 # Each peer runs the workloads that it is the best at.
 PEERS = {
     "gp": {"start", "open", "open-20k", "open-100k", "send"},

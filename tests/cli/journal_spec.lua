@@ -8,9 +8,9 @@ local bash, edit, rewind, sh = R.bash, R.edit, R.report, R.sh
 local LINES = "one\ntwo\nthree\nfour\nfive\n"
 
 ---Scripts the steps and starts a turn, without waiting for it.
-local function start(world, steps)
+local function start(world, steps, ...)
   calls.script(world, steps)
-  return world:spawn({ "run", "--session", world:path("~/chat.session.md"), "--prompt", "Go." })
+  return world:spawn({ "run", "--session", world:path("~/chat.session.md"), "--prompt", "Go.", ... })
 end
 
 local function recorded(world, name)
@@ -75,6 +75,32 @@ describe("the journal", function()
     assert.equal("mine\n", world:read("a.txt"))
   end)
 
+  for name, opening in pairs({
+    ["holds open"] = "exec 3>>a.txt; echo six >&3",
+    ["made and holds open"] = "exec 3>>new; echo six >&3",
+  }) do
+    it("leaves a file that someone wrote in place while the command " .. name .. " it", function()
+      local world = R.world({ ["a.txt"] = LINES })
+      local file = opening:match(">>(%S+);")
+      local run = start(world, { bash(opening .. "; exec 4>>own; echo 1 >>own; echo 2 >&4; touch ready; " .. WAIT) })
+      recorded(world, "ready")
+      sh(world, ("echo mine >>%s; touch go"):format(file))
+      run:wait()
+      assert.matches("^leave     " .. file .. ": it may hold someone else's changes", rewind(world, 1, 1))
+      assert.matches("six\nmine\n$", world:read(file))
+      assert.is_false(world:exists("own"))
+    end)
+  end
+
+  it("keeps what someone wrote in a file that the command had just closed", function()
+    local world = R.world({ ["a.txt"] = LINES })
+    local run = start(world, { bash("echo six >>a.txt; " .. WAIT) })
+    sh(world, "until grep -q six a.txt; do :; done; echo mine 1<>a.txt; touch go")
+    run:wait()
+    R.rewind(world, 1)
+    assert.matches("^mine\n", world:read("a.txt"))
+  end)
+
   it("brings back ignored files, however they were lost", function()
     local world = R.world({ [".gitignore"] = "data/\n", Makefile = "clean:\n\trm data/b.csv\n" })
     sh(
@@ -110,7 +136,10 @@ describe("the journal", function()
     assert.equal(3, run.code)
     assert.matches("rewind cannot bring back big: a command can save 1024 MB at most", R.text(world))
     assert.is_true(world:exists("big"))
-    R.turn(world, { bash("rm big") }, { "--approval", "full" })
+    assert.equal(3, start(world, { bash("rm big") }, "--approval=full"):wait().code)
+    assert.is_true(world:exists("big"))
+    world:configure({ allow = { "lose:big" } })
+    R.turn(world, { bash("rm big") })
     assert.matches("^leave     big: a change was not recorded.*Rewound in part", rewind(world, 1, 1))
   end)
 
@@ -146,20 +175,69 @@ describe("the journal", function()
     assert.same({ LINES, LINES .. "6\nmine\n" }, { world:read("a.txt"), world:read("b.txt") })
   end)
 
-  it("records a little in a folder that tools regenerate, and only names a lot", function()
+  it("takes back installs and removals in a folder that tools regenerate, and makes them again", function()
     local world = R.world({ [".gitignore"] = "node_modules\n" })
     world:write("node_modules/p/index.js", "p")
-    local before = R.files(world)
-    R.turn(world, { bash("echo >node_modules/p/index.js; mkdir .cache; touch .cache/CACHEDIR.TAG .cache/a") })
-    rewind(world, 1)
-    assert.same(before, R.files(world))
-    R.turn(world, { bash("cd node_modules; seq 500 | xargs touch ../a") })
-    assert.matches(
-      "^leave     node_modules: tools regenerate it[^\n]*\nremove    a\nRewound in part",
-      rewind(world, 1, 1)
-    )
-    R.turn(world, { bash("find node_modules -delete") })
-    assert.matches("^leave     node_modules: [^\n]*not saved\nRewound in part", rewind(world, 1, 1))
+    local install = "mkdir -p node_modules/q/lib; for n in $(seq 150); do echo $n >node_modules/q/lib/$n; done; "
+    local states = { R.files(world) }
+    for i, command in ipairs({
+      "echo >node_modules/p/index.js; mkdir .cache; touch .cache/CACHEDIR.TAG .cache/a",
+      install .. "ln -s q node_modules/link; touch a",
+      "find node_modules/q -delete; " .. install .. "echo new >node_modules/q/lib/7; mv a node_modules/q",
+      "mv node_modules/q/lib lib; find node_modules -delete",
+    }) do
+      R.turn(world, { bash(command) })
+      states[i + 1] = R.files(world)
+    end
+    for i = 4, 1, -1 do
+      local report = rewind(world, i)
+      assert.same(states[i], R.files(world))
+      assert.is_true(
+        i ~= 2 or report:find("^remove    a\nrestore   151 of the files that tools install") ~= nil,
+        report
+      )
+    end
+    for i = 2, 5 do
+      rewind(world)
+      assert.same(states[i], R.files(world))
+    end
+  end)
+
+  it("copies nothing that an install made, yet brings it back with its branch", function()
+    local world = R.world({ [".gitignore"] = "node_modules\n" })
+    R.turn(world, { bash("mkdir -p node_modules/q; cd node_modules/q; seq -f made%g 150 | split -l1") })
+    local installed, session = R.files(world), "--session=" .. world:path("~/chat.session.md")
+    assert.equal("", sh(world, "grep -rl made150 $XDG_STATE_HOME/*/checkpoints || :"))
+    R.turn(world, {}, { "--from", "1" })
+    assert.is_false(world:exists("node_modules"))
+    local rows = vim.json.decode(world:run({ "branch", "list", session, "--json" }).stdout)
+    assert.equal(0, world:run({ "branch", "switch", session, rows[rows[1].current and 2 or 1].id }).code)
+    assert.same(installed, R.files(world))
+  end)
+
+  it("leaves what others do in such a folder, and names what it can no longer bring back", function()
+    local world = R.world({ [".gitignore"] = "node_modules\n" })
+    sh(world, "mkdir -p node_modules/old; cd node_modules/old; seq 102 | split -l1")
+    local run =
+      start(world, { bash("find node_modules/old -delete; mkdir node_modules/q; echo q >node_modules/q/a; " .. WAIT) })
+    recorded(world, "node_modules/q/a")
+    sh(world, "echo mine | tee node_modules/q/a node_modules/q/b; touch go")
+    run:wait()
+    sh(world, "rm -r $XDG_STATE_HOME/*/checkpoints/bulk")
+    local report = rewind(world, 1, 1)
+    assert.matches("^leave     node_modules/old/x..: no copy.*leave     node_modules/q/a: it was changed", report)
+    assert.equal("mine\nmine\n", sh(world, "cat node_modules/q/*"))
+  end)
+
+  it("asks before such a folder loses more than it can save, and then loses nothing else", function()
+    local world = R.world({ [".gitignore"] = "node_modules\nbig\n" })
+    sh(world, "mkdir node_modules; truncate -s 2G node_modules/big big")
+    assert.equal(3, start(world, { bash("rm node_modules/big") }, "--approval=full"):wait().code)
+    assert.matches("rewind cannot bring back node_modules: .*lose:node_modules", R.text(world))
+    world:configure({ allow = { "lose:node_modules" } })
+    assert.equal(3, start(world, { bash("rm node_modules/big big") }):wait().code)
+    assert.same({ false, true }, { world:exists("node_modules/big"), world:exists("big") })
+    assert.matches("^leave     node_modules/big: a change was not recorded", rewind(world, 1, 1))
   end)
 
   it("records all of a folder that is the user's, and a virtual environment besides", function()
@@ -281,6 +359,18 @@ describe("git", function()
       assert.equal("v1\n", world:git("tag"))
     end)
   end
+
+  it("loses nothing, and claims no more than it did, after a push that left no trace", function()
+    local world = R.world({ ["a.txt"] = LINES })
+    R.turn(world, { bash("echo six >>a.txt; git commit -qam six; git tag -am one v1") })
+    sh(world, "git init -q --bare ~/remote; git push -q ~/remote main v1")
+    local pushed = git_state(world)
+    local note = ": only here, not where you may have pushed it\n"
+    assert.matches("refs/heads/main" .. note .. "remove    .git/refs/tags/v1" .. note, rewind(world, 1))
+    assert.equal(LINES .. "six\n", sh(world, "git -C ~/remote show v1:a.txt"))
+    rewind(world)
+    assert.equal(pushed, git_state(world))
+  end)
 
   it("goes back after a pull that rebased, and a push that failed", function()
     local world = R.world({ ["a.txt"] = LINES, [".gitignore"] = "up\n" }, { mode = "full" })

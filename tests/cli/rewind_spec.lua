@@ -91,7 +91,7 @@ describe("rewind", function()
   for name, damage in pairs({
     missing = 'rm -r "$0"',
     ["short of a version"] = 'rm "$(grep -lx b "$0"/*)"',
-    altered = 'echo x >>"$(grep -lx b "$0"/*)"',
+    altered = 'sed -i s/b/x/ "$(grep -lx b "$0"/*)"',
   }) do
     it("changes nothing if a checkpoint is " .. name, function()
       local world = R.world({ ["a.txt"] = LINES, ["b.txt"] = "b\n" })

@@ -35,6 +35,23 @@ local function tools_of(request)
 end
 
 describe("a registered tool", function()
+  it("has what it writes rewound, through a buffer too", function()
+    local world, editor = start([[
+require("agent").register_tool({ name = "save", description = "Writes.", handler = function()
+  vim.fn.writefile({ "new" }, "made.txt")
+  vim.api.nvim_buf_call(vim.fn.bufadd("a.txt"), function() vim.cmd("edit | normal Anew\nwrite") end)
+end })]])
+    world:write("a.txt", "old\n")
+    world:configure({ allow = { "save" } })
+    senses.calls(world, editor, { { "save" } })
+    assert.equal("oldnew\n", world:read("a.txt"))
+    local session = editor:lua("vim.cmd.write() return vim.api.nvim_buf_get_name(0)")
+    world:write("~/copy.session.md", world:read(session))
+    local run = world:run({ "rewind", "--session", world:path("~/copy.session.md"), "--to=1" })
+    assert.equal("restore   a.txt (inferred)\nremove    made.txt (inferred)\nRewound: 2 files put back\n", run.stdout)
+    assert.equal("old\n", world:read("a.txt"))
+  end)
+
   it("gives its value or its error as the result, and is logged", function()
     local world, editor = start()
     local results = senses.calls(world, editor, {

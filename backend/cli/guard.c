@@ -2,10 +2,8 @@
 #include "base/data.h"
 #include "base/path.h"
 #include "cli/commands.h"
+#include "cli/options.h"
 #include "project/project.h"
-
-#include <getopt.h>
-#include <stdio.h>
 
 enum {
     WIDTH = 100
@@ -27,7 +25,7 @@ static void print_wrapped(const char *title, const struct strings *items) {
 }
 
 static void print_array(const char *title, const cJSON *array) {
-    AUTO(strings_release) struct strings items = {0};
+    AUTO_STRINGS(items);
     json_each (item, array)
         strings_add(&items, item->valuestring);
     print_wrapped(title, &items);
@@ -92,19 +90,9 @@ static int print_decision(const struct guard *guard, char *command, enum access 
 }
 
 int command_guard(int argc, char **argv) {
-    static const struct option options[] = {
-        {"approval", required_argument, NULL, 'm'}, {"access", required_argument, NULL, 'a'}, {0}};
-    const char *mode = NULL;
-    enum access access = ACCESS_SANDBOX;
-    for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
-        if (option == 'm')
-            mode = optarg;
-        else if (option == 'a' && (streq(optarg, "network") || streq(optarg, "host")))
-            access = streq(optarg, "host") ? ACCESS_HOST : ACCESS_NETWORK;
-        else
-            return command_usage("guard");
-    }
-    if (argc - optind > 1)
+    const char *mode = NULL, *access = NULL;
+    int words = options_parse(argc, argv, NULL, {"approval", .value = &mode}, {"access", .value = &access});
+    if (words < 0 || words > 1 || (access && !is_one_of(access, "network host")))
         return command_usage("guard");
 
     struct error err = {0};
@@ -118,8 +106,11 @@ int command_guard(int argc, char **argv) {
     mode = mode ? mode : json_get_string(project->settings.values, "approval");
     if (mode && !approval_mode_parse(mode, &guard.mode, &err))
         return command_fail(&err);
-    if (optind < argc)
-        return print_decision(&guard, argv[optind], access);
+    if (words)
+        return print_decision(&guard, argv[1],
+                              !access                 ? ACCESS_SANDBOX
+                              : streq(access, "host") ? ACCESS_HOST
+                                                      : ACCESS_NETWORK);
     print_rules(&guard);
     return EXIT_COMPLETED;
 }

@@ -1,12 +1,11 @@
 /* `nvim-agent report`: all sessions added up, by tool and by model. */
 #include "cli/commands.h"
+#include "cli/options.h"
 #include "report/table.h"
 #include "report/timeline.h"
 
-#include <ctype.h>
-#include <getopt.h>
 #include <math.h>
-#include <stdio.h>
+#include <pthread.h>
 #include <time.h>
 
 /* The steps of one tool or model. */
@@ -57,8 +56,11 @@ static void count_step(struct report *report, struct tally *tally, const cJSON *
     usage_add(&report->usage, &usage);
 }
 
-static void count_session(struct report *report, const struct timeline *timeline) {
+static void count_session(void *ctx, const struct log *log, const struct timeline *timeline) {
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    struct report *report = ctx;
     bool counted = false;
+    pthread_mutex_lock(&mutex);
     json_each (step, timeline->steps) {
         if (json_get_number(step, "time") < report->since_ms ||
             (report->tool && !streq(json_get_string(step, "tool"), report->tool)))
@@ -72,6 +74,7 @@ static void count_session(struct report *report, const struct timeline *timeline
     }
     report->sessions += counted;
     report->damaged += timeline->damaged;
+    pthread_mutex_unlock(&mutex);
 }
 
 static int ascending(const void *a, const void *b) {
@@ -197,35 +200,21 @@ static bool parse_since(const char *text, double *since_ms, struct error *err) {
 }
 
 int command_report(int argc, char **argv) {
-    static const struct option options[] = {{"since", required_argument, NULL, 's'},
-                                            {"tool", required_argument, NULL, 't'},
-                                            {"here", no_argument, NULL, 'h'},
-                                            {"json", no_argument, NULL, 'j'},
-                                            {0}};
     struct report report = {0};
     struct error err = {0};
-    for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
-        if (option == '?')
-            return command_usage("report");
-        if (option == 's' && !parse_since(optarg, &report.since_ms, &err))
-            return command_fail(&err);
-        report.tool = option == 't' ? optarg : report.tool;
-        report.here |= option == 'h';
-        report.json |= option == 'j';
-    }
-    if (optind < argc)
+    const char *since = NULL;
+    if (options_parse(argc, argv, NULL, {"since", .value = &since}, {"tool", .value = &report.tool},
+                      {"here", .is_set = &report.here}, {"json", .is_set = &report.json}))
         return command_usage("report");
+    if (since && !parse_since(since, &report.since_ms, &err))
+        return command_fail(&err);
 
     AUTO(logs_release) struct logs logs = {0};
-    int code = EXIT_COMPLETED;
+    size_t recent = 0;
     logs_find(&logs, report.here);
-    for (size_t i = 0; i < logs.len && logs.items[i].modified_ms >= report.since_ms; i++) {
-        AUTO(timeline_release) struct timeline timeline = {0};
-        if (timeline_read(&timeline, logs.items[i].path, false, &err))
-            count_session(&report, &timeline);
-        else
-            code = command_fail(&err);
-    }
+    vec_each (log, &logs)
+        recent += log->modified_ms >= report.since_ms;
+    bool complete = timeline_read_each(logs.items, recent, count_session, &report);
     print_report(&report);
-    return code;
+    return complete ? EXIT_COMPLETED : EXIT_FAILED;
 }

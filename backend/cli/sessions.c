@@ -1,30 +1,22 @@
 /* `nvim-agent sessions`: all of them in a list, or one step by step. */
 #include "base/path.h"
 #include "cli/commands.h"
+#include "cli/options.h"
 #include "report/table.h"
 #include "report/timeline.h"
-
-#include <getopt.h>
-#include <stdio.h>
 
 static cJSON *summarize(const struct log *log, const struct timeline *timeline) {
     AUTO_JSON cJSON *meta = log_meta(log);
     const cJSON *turn = timeline->last_turn;
-    cJSON *summary =
-        json_object("id", json_string(log->id), "title", json_copy(json_get(meta, "title")), "root",
-                    json_copy(json_get(meta, "root")), "session", json_copy(json_get(meta, "path")));
-    json_set(summary, "audit", json_string(log->path));
-    json_set(summary, "started", json_number(timeline->started));
-    json_set(summary, "ended", json_number(timeline->ended));
-    json_set(summary, "model", json_copy(json_get(turn, "model")));
-    json_set(summary, "outcome", json_copy(json_get(turn, "outcome")));
-    json_set(summary, "turns", json_number((double)timeline->turns));
-    json_set(summary, "calls", json_number((double)timeline->calls));
-    json_set(summary, "usage", usage_to_json(&timeline->usage));
-    json_set(summary, "subagent_usage",
-             timeline->delegated.input ? usage_to_json(&timeline->delegated) : NULL);
-    json_set(summary, "damaged", json_number((double)timeline->damaged));
-    return summary;
+    return json_object("id", json_string(log->id), "title", json_copy(json_get(meta, "title")), "root",
+                       json_copy(json_get(meta, "root")), "session", json_copy(json_get(meta, "path")),
+                       "audit", json_string(log->path), "started", json_number(timeline->started), "ended",
+                       json_number(timeline->ended), "model", json_copy(json_get(turn, "model")), "outcome",
+                       json_copy(json_get(turn, "outcome")), "turns", json_number((double)timeline->turns),
+                       "calls", json_number((double)timeline->calls), "usage",
+                       usage_to_json(&timeline->usage), "subagent_usage",
+                       timeline->delegated.input ? usage_to_json(&timeline->delegated) : NULL, "damaged",
+                       json_number((double)timeline->damaged));
 }
 
 static const struct column summary_columns[] = {
@@ -49,45 +41,50 @@ static void print_summaries(cJSON *first) {
     table_print(summary_columns, first, "-");
 }
 
+struct listing {
+    struct logs logs;
+    cJSON **summaries; /* of each */
+};
+
+static void add_summary(void *ctx, const struct log *log, const struct timeline *timeline) {
+    struct listing *listing = ctx;
+    listing->summaries[log - listing->logs.items] = summarize(log, timeline);
+}
+
 static int list(bool here, bool json) {
-    AUTO(logs_release) struct logs logs = {0};
+    struct listing listing = {0};
+    logs_find(&listing.logs, here);
+    size_t count = listing.logs.len;
+    AUTO_FREE cJSON **each = listing.summaries = xzalloc(count * sizeof(cJSON *));
+    bool complete = timeline_read_each(listing.logs.items, count, add_summary, &listing);
+    logs_release(&listing.logs);
     AUTO_JSON cJSON *summaries = cJSON_CreateArray();
-    int code = EXIT_COMPLETED;
-    logs_find(&logs, here);
-    vec_each (log, &logs) {
-        AUTO(timeline_release) struct timeline timeline = {0};
-        struct error err = {0};
-        if (timeline_read(&timeline, log->path, false, &err))
-            json_push(summaries, summarize(log, &timeline));
-        else
-            code = command_fail(&err);
-    }
+    for (size_t i = 0; i < count; i++)
+        json_push(summaries, each[i]);
     if (json)
         console_print_json(summaries);
-    else if (logs.len)
+    else if (count)
         print_summaries(json_first(summaries));
     else
         fputs("There are no sessions.\n", stderr);
-    return code;
+    return complete ? EXIT_COMPLETED : EXIT_FAILED;
 }
 
-/* Of the first of `keys` that `object` has, or NULL. */
-static const char *first_string(const cJSON *object, const char *const *keys) {
-    while (*keys && !json_get_string(object, *keys))
+/* Adds the first of the strings that `object` has under `keys`. Returns whether it has one. */
+static bool add_first(struct buf *out, const cJSON *object, const char *const *keys) {
+    while (keys[1] && !json_get_string(object, *keys))
         keys++;
-    return *keys ? json_get_string(object, *keys) : NULL;
+    buf_adds(out, json_get_text(object, *keys));
+    return json_get_string(object, *keys);
 }
 
 static void describe_call(struct buf *out, const cJSON *step) {
-    static const char *const subjects[] = {"command", "pattern", "path", "url", "query", "task", NULL};
-    const cJSON *args = json_get(step, "args");
-    const char *subject = first_string(args, subjects);
-    buf_adds(out, json_get_text(step, "tool"));
+    buf_addf(out, "%s ", json_get_text(step, "tool"));
     if (json_get(step, "decision"))
-        buf_addf(out, " (asked: %s)", json_get_text(step, "decision"));
-    buf_addf(out, " %s", subject ? subject : "");
-    if (!subject)
-        json_write(out, args);
+        buf_addf(out, "(asked: %s) ", json_get_text(step, "decision"));
+    if (!add_first(out, json_get(step, "args"),
+                   (const char *[]){"command", "pattern", "path", "url", "query", "task", NULL}))
+        json_write(out, json_get(step, "args"));
 }
 
 static void describe_request(struct buf *out, const cJSON *step) {
@@ -106,9 +103,7 @@ static void describe_request(struct buf *out, const cJSON *step) {
 
 static void describe_other(struct buf *out, const cJSON *step) {
     const cJSON *edited = json_get(step, "edited");
-    buf_adds(out, str_of(first_string(step, (const char *const[]){"prompt", "command", "files", "archive",
-                                                                  "from", NULL}))
-                      .data);
+    add_first(out, step, (const char *[]){"prompt", "command", "files", "archive", "from", NULL});
     json_each (path, edited)
         buf_addf(out, "%s%s", path == json_first(edited) ? "; the turn edited " : ", ",
                  str_of(path->valuestring).data);
@@ -126,8 +121,7 @@ static const struct column step_columns[] = {
 
 static void print_steps(cJSON *steps) {
     json_each (step, steps) {
-        AUTO_FREE char *type = xformat("%s%s", json_get(step, "turn") && !step_is(step, "turn") ? "· " : "",
-                                       json_get_text(step, "type"));
+        const char *indent = json_get(step, "turn") && !step_is(step, "turn") ? "· " : "";
         AUTO_BUF(what);
         if (step_is(step, "call"))
             describe_call(&what, step);
@@ -135,7 +129,7 @@ static void print_steps(cJSON *steps) {
             describe_request(&what, step);
         else
             describe_other(&what, step);
-        json_set(step, "step", json_string(type));
+        json_set(step, "step", json_stringf("%s%s", indent, json_get_text(step, "type")));
         json_set(step, "what", json_take_text(&what));
     }
     table_print(step_columns, json_first(steps), "-");
@@ -161,18 +155,11 @@ static int show(const char *name, bool here, bool json) {
 }
 
 int command_sessions(int argc, char **argv) {
-    static const struct option options[] = {
-        {"json", no_argument, NULL, 'j'}, {"here", no_argument, NULL, 'h'}, {0}};
     bool json = false, here = false;
-    for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
-        if (option == '?')
-            return command_usage("sessions");
-        *(option == 'j' ? &json : &here) = true;
-    }
-    int words = argc - optind;
-    if (words == 1 && streq(argv[optind], "list"))
+    int words = options_parse(argc, argv, NULL, {"json", .is_set = &json}, {"here", .is_set = &here});
+    if (words == 1 && streq(argv[1], "list"))
         return list(here, json);
-    if (words <= 2 && streq(argv[optind], "show"))
-        return show(words == 2 ? argv[optind + 1] : "latest", here, json);
+    if ((words == 1 || words == 2) && streq(argv[1], "show"))
+        return show(words == 2 ? argv[2] : "latest", here, json);
     return command_usage("sessions");
 }

@@ -27,18 +27,16 @@ static void add_string(cJSON *owner, const char *key, const char *text) {
 
 /* 64-bit integers are written as strings. */
 static void add_integer(cJSON *span, const char *key, const cJSON *object, const char *member) {
-    AUTO_FREE char *digits = xformat("%lld", (long long)json_get_int(object, member));
-    add_attribute(span, key, "intValue", json_get(object, member) ? json_string(digits) : NULL);
+    if (json_get(object, member))
+        add_attribute(span, key, "intValue", json_stringf("%lld", (long long)json_get_int(object, member)));
 }
 
-static void set_time(cJSON *span, const char *key, double ms) {
-    AUTO_FREE char *nanoseconds = xformat("%.0f000000", GREATER(ms, 1));
-    json_set(span, key, json_string(nanoseconds));
+static cJSON *nanoseconds(double ms) {
+    return json_stringf("%.0f000000", GREATER(ms, 1));
 }
 
 static void set_operation(cJSON *span, const char *operation, const char *object) {
-    AUTO_FREE char *name = xformat("%s %s", operation, object);
-    json_set(span, "name", json_str(str_trim(str_of(name))));
+    json_set(span, "name", json_stringf("%s%s%s", operation, *object ? " " : "", object));
     add_string(span, "gen_ai.operation.name", operation);
 }
 
@@ -113,8 +111,9 @@ static double last_sign_of_life_ms(const cJSON *turn) {
 }
 
 cJSON *span_of_step(const cJSON *step, const char *session_id) {
-    AUTO_JSON cJSON *span =
-        json_object("kind", json_number(KIND_INTERNAL), "attributes", cJSON_CreateArray());
+    if (!is_one_of(json_get_text(step, "type"), "turn request call"))
+        return NULL;
+    cJSON *span = json_object("kind", json_number(KIND_INTERNAL), "attributes", cJSON_CreateArray());
     const char *outcome = json_get_text(step, "outcome");
     if (step_is(step, "turn")) {
         set_operation(span, "invoke_agent", AGENT_NAME);
@@ -122,20 +121,19 @@ cJSON *span_of_step(const cJSON *step, const char *session_id) {
         add_model(span, step);
     } else if (step_is(step, "request")) {
         describe_request(span, step);
-    } else if (step_is(step, "call")) {
-        describe_call(span, step);
     } else {
-        return NULL;
+        describe_call(span, step);
     }
     set_ids(span, step, session_id);
-    set_time(span, "startTimeUnixNano", json_get_number(step, "time"));
-    set_time(span, "endTimeUnixNano", step_is(step, "turn") ? last_sign_of_life_ms(step) : end_ms(step));
+    json_set(span, "startTimeUnixNano", nanoseconds(json_get_number(step, "time")));
+    json_set(span, "endTimeUnixNano",
+             nanoseconds(step_is(step, "turn") ? last_sign_of_life_ms(step) : end_ms(step)));
     add_string(span, "gen_ai.conversation.id", session_id);
     if (!streq(outcome, "ok") && !streq(outcome, "completed")) {
         add_string(span, "error.type", outcome);
         json_set(span, "status", json_object("code", json_number(STATUS_CODE_ERROR)));
     }
-    return json_copy(span);
+    return span;
 }
 
 static cJSON *list_of_one(cJSON *item) {

@@ -7,11 +7,12 @@
 #include "config/paths.h"
 #include "document/document.h"
 #include "io/console.h"
-#include "store/audit.h"
+#include "io/work.h"
 #include "store/store.h"
 
 #include <math.h>
-#include <uv.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
 
 enum {
     RESULT_FRAME_BYTES = 250 /* of its line in the log, roughly, beside the text */
@@ -19,33 +20,25 @@ enum {
 
 cJSON *log_meta(const struct log *log) {
     AUTO_FREE char *folder = path_parent(log->path);
-    AUTO_FREE char *path = path_join(folder, STORE_META);
-    cJSON *meta = json_load(path, NULL);
+    cJSON *meta = json_load(path_format("%s/" STORE_META, folder).text, NULL);
     if (json_get(meta, "project"))
         json_set(meta, "root", json_copy(json_get(meta, "project")));
     return meta;
 }
 
-static bool belongs_to(const struct log *log, const char *root) {
-    AUTO_JSON cJSON *meta = log_meta(log);
-    return streq(json_get_string(meta, "root"), root);
-}
-
 /* Unless there is no such file, or `root` is set and is not its project. */
 static bool add(struct logs *logs, const char *id, char *path, const char *root) {
-    uv_fs_t request;
-    if (uv_fs_stat(NULL, &request, path, NULL) < 0 || !S_ISREG(request.statbuf.st_mode) ||
-        (root && !belongs_to(&(struct log){.path = path}, root)))
+    AUTO_JSON cJSON *meta = root ? log_meta(&(struct log){.path = path}) : NULL;
+    struct stat info;
+    if (stat(path, &info) < 0 || !S_ISREG(info.st_mode) ||
+        (root && !streq(json_get_string(meta, "root"), root)))
         return false;
-    uv_timespec_t time = request.statbuf.st_mtim;
-    vec_push(logs, (struct log){xstrdup(id), xstrdup(path),
-                                (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6});
+    vec_push(logs, (struct log){xstrdup(id), xstrdup(path), (double)NANOSECONDS(STAT_TIME(&info, m)) / 1e6});
     return true;
 }
 
 static bool add_stored(struct logs *logs, const char *store, const char *id, const char *root) {
-    AUTO_FREE char *path = xformat("%s/%s/" STORE_AUDIT, store, id);
-    return id_is_valid(id) && add(logs, id, path, root);
+    return id_is_valid(id) && add(logs, id, path_format("%s/%s/" STORE_AUDIT, store, id).text, root);
 }
 
 static int latest_first(const void *a, const void *b) {
@@ -110,8 +103,7 @@ struct reader {
 
 /* Takes `record`. */
 static cJSON *add_step(struct reader *reader, cJSON *record, const char *type, const char *outcome) {
-    json_set(record, "type", json_string(type));
-    json_set(record, "outcome", json_string(outcome));
+    json_set_all(record, "type", json_string(type), "outcome", json_string(outcome));
     json_push(reader->timeline->steps, record);
     return record;
 }
@@ -171,16 +163,10 @@ static void on_call(struct reader *reader, cJSON *record) {
     reader->timeline->calls++;
 }
 
-static void on_approval(struct reader *reader, cJSON *record) {
+static void on_call_detail(struct reader *reader, cJSON *record) {
     cJSON **call = open_call(reader, record);
     if (call)
-        move_member(*call, record, "decision");
-}
-
-static void on_subagent(struct reader *reader, cJSON *record) {
-    cJSON **call = open_call(reader, record);
-    if (call)
-        move_member(*call, record, "session");
+        move_member(*call, record, step_is(record, "approval") ? "decision" : "session");
 }
 
 static void on_result(struct reader *reader, cJSON *record) {
@@ -217,10 +203,18 @@ static const struct handler {
     void (*handle)(struct reader *reader, cJSON *record);
     bool takes_record;
 } handlers[] = {
-    {"call", on_call, true},          {"result", on_result, false},     {"attempt", on_attempt, true},
-    {"usage", on_usage, false},       {"turn", on_turn, true},          {"turn_end", on_turn_end, false},
-    {"approval", on_approval, false}, {"subagent", on_subagent, false}, {"fork", on_fork, true},
-    {"hook", on_event, true},         {"compaction", on_event, true},   {"verification", on_event, true},
+    {"call", on_call, true},
+    {"result", on_result, false},
+    {"attempt", on_attempt, true},
+    {"usage", on_usage, false},
+    {"turn", on_turn, true},
+    {"turn_end", on_turn_end, false},
+    {"approval", on_call_detail, false},
+    {"subagent", on_call_detail, false},
+    {"fork", on_fork, true},
+    {"hook", on_event, true},
+    {"compaction", on_event, true},
+    {"verification", on_event, true},
     {"rewind", on_event, true},
 };
 
@@ -253,15 +247,39 @@ bool timeline_read(struct timeline *timeline, const char *path, bool with_args, 
     *timeline = (struct timeline){.steps = cJSON_CreateArray()};
     bool read = audit_each_line(path, on_line, &reader, err);
     vec_release(&reader.calls);
-    if (timeline->damaged) {
-        AUTO_FREE char *warning =
-            xformat("%s: damaged lines passed over: %lld", path, (long long)timeline->damaged);
+    AUTO_FREE char *warning =
+        xformat("%s: damaged lines passed over: %lld", path, (long long)timeline->damaged);
+    if (timeline->damaged)
         console_warn(warning);
-    }
     return read;
 }
 
 void timeline_release(struct timeline *timeline) {
     cJSON_Delete(timeline->steps);
     *timeline = (struct timeline){0};
+}
+
+struct each {
+    const struct log *logs;
+    timeline_fn *fn;
+    void *ctx;
+    atomic_bool failed;
+};
+
+static void read_one(void *ctx, size_t index) {
+    struct each *each = ctx;
+    AUTO(timeline_release) struct timeline timeline;
+    struct error err = {0};
+    if (timeline_read(&timeline, each->logs[index].path, false, &err)) {
+        each->fn(each->ctx, &each->logs[index], &timeline);
+    } else {
+        console_warn(err.message);
+        each->failed = true;
+    }
+}
+
+bool timeline_read_each(const struct log *first, size_t count, timeline_fn *fn, void *ctx) {
+    struct each each = {first, fn, ctx, false};
+    parallel_each(count, SIZE_MAX, read_one, &each);
+    return !each.failed;
 }

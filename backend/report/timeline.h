@@ -41,6 +41,11 @@ struct timeline {
 bool timeline_read(struct timeline *timeline, const char *path, bool with_args, struct error *err);
 void timeline_release(struct timeline *timeline);
 
+typedef void timeline_fn(void *ctx, const struct log *log, const struct timeline *timeline);
+/* Reads `count` logs on every core, so `fn` must expect several threads. Returns whether all could be read,
+ * and names the others on standard error. */
+bool timeline_read_each(const struct log *first, size_t count, timeline_fn *fn, void *ctx);
+
 static inline bool step_is(const cJSON *step, const char *type) {
     return streq(json_get_string(step, "type"), type);
 }

@@ -1,6 +1,7 @@
 #include "store/asset.h"
 
 #include "base/file.h"
+#include "base/path.h"
 #include "config/paths.h"
 
 #include <fcntl.h>
@@ -21,27 +22,24 @@ static void find_folder(void) {
 }
 
 /* What is no asset's name leads nowhere. */
-static char *asset_path(const char *ref) {
+static struct path asset_path(const char *ref) {
     static uv_once_t once = UV_ONCE_INIT;
     uv_once(&once, find_folder);
-    return id_is_valid(ref) ? xformat("%s/%s", folder, ref) : xstrdup("");
+    return id_is_valid(ref) ? path_format("%s/%s", folder, ref) : (struct path){""};
 }
 
 static struct token asset_put(struct str bytes, struct error *err) {
     struct token ref = hash_hex(bytes, REF_DIGITS);
-    AUTO_FREE char *path = asset_path(ref.text);
-    return file_write(path, bytes, PRIVATE_FILE, err) ? ref : (struct token){0};
+    return file_write(asset_path(ref.text).text, bytes, PRIVATE_FILE, err) ? ref : (struct token){0};
 }
 
 bool asset_get(const char *ref, struct buf *bytes) {
-    AUTO_FREE char *path = asset_path(ref);
-    return file_read(path, MAX_ASSET_BYTES, bytes, NULL) &&
+    return file_read(asset_path(ref).text, MAX_ASSET_BYTES, bytes, NULL) &&
            streq(hash_hex(buf_str(bytes), REF_DIGITS).text, ref);
 }
 
 bool asset_exists(const char *ref) {
-    AUTO_FREE char *path = asset_path(ref);
-    return file_exists(path);
+    return file_exists(asset_path(ref).text);
 }
 
 const char *asset_image_type(struct str bytes) {
@@ -92,8 +90,7 @@ static size_t longer_side(struct str bytes) {
 }
 
 struct image asset_image(const char *ref) {
-    AUTO_FREE char *path = asset_path(ref);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    AUTO_CLOSE int fd = open(asset_path(ref).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat info;
     void *map = fd >= 0 && fstat(fd, &info) == 0
                     ? mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0)
@@ -124,9 +121,8 @@ struct token asset_put_image(struct str bytes, struct error *err) {
 
 struct token asset_put_opaque(const cJSON *opaque, struct str thinking, struct error *err) {
     AUTO_JSON cJSON *record = json_object("opaque", json_copy(opaque), "thinking", json_str(thinking));
-    AUTO_BUF(json);
-    json_write(&json, record);
-    return asset_put(buf_str(&json), err);
+    AUTO_FREE char *json = json_print(record);
+    return asset_put(str_of(json), err);
 }
 
 static bool same_but_for_space(struct str a, struct str b) {

@@ -6,12 +6,12 @@
 #include "store/cleanup.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <uv.h>
 
 cJSON *store_read_meta(const struct store *store) {
-    AUTO_FREE char *path = path_join(store->folder, STORE_META);
-    AUTO_JSON cJSON *stored = json_load(path, NULL);
+    AUTO_JSON cJSON *stored = json_load(path_format("%s/" STORE_META, store->folder).text, NULL);
     cJSON *meta = cJSON_CreateObject();
     json_update(meta, stored);
     return meta;
@@ -38,8 +38,7 @@ void store_share_output(struct store *store, const struct store *from) {
 }
 
 bool store_save(const struct store *store, struct error *err) {
-    AUTO_FREE char *path = path_join(store->folder, STORE_META);
-    return json_save(path, store->meta, err);
+    return json_save(path_format("%s/" STORE_META, store->folder).text, store->meta, err);
 }
 
 bool store_copy_file(const struct store *store, const char *name, const char *folder, struct error *err) {
@@ -73,18 +72,14 @@ cJSON *store_list(const char *root) {
     AUTO_FREE char *all = paths_state("store");
     VEC(struct listed) found = {0};
     file_each (store, all) {
-        AUTO_FREE char *meta_path = path_join(store.path, STORE_META);
-        AUTO_JSON cJSON *meta = json_load(meta_path, NULL);
-        const char *path = json_get_string(meta, "path");
-        uv_fs_t request;
-        if (!path || (root && !streq(json_get_string(meta, "root"), root)) ||
-            uv_fs_stat(NULL, &request, path, NULL) < 0)
+        AUTO_JSON cJSON *meta = json_load(path_format("%s/" STORE_META, store.path).text, NULL);
+        struct stat info;
+        if ((root && !streq(json_get_string(meta, "root"), root)) ||
+            stat(json_get_text(meta, "path"), &info) < 0)
             continue;
-        uv_timespec_t time = request.statbuf.st_mtim;
-        json_set(meta, "id", json_string(store.name));
-        json_set(meta, "modified", json_number((double)time.tv_sec));
-        json_set(meta, "bytes", json_number((double)request.statbuf.st_size));
-        vec_push(&found, (struct listed){(double)time.tv_sec + (double)time.tv_nsec / 1e9, meta});
+        json_set_all(meta, "id", json_string(store.name), "modified", json_number((double)info.st_mtime),
+                     "bytes", json_number((double)info.st_size));
+        vec_push(&found, (struct listed){(double)NANOSECONDS(STAT_TIME(&info, m)), meta});
         meta = NULL;
     }
     vec_sort(&found, newest_first);
@@ -96,8 +91,7 @@ cJSON *store_list(const char *root) {
 }
 
 static char *turn_path(const char *turn_id) {
-    AUTO_FREE char *name = xformat("turns/%s.json", turn_id);
-    return paths_state(name);
+    return paths_state(path_format("turns/%s.json", turn_id).text);
 }
 
 bool store_put_turn(const char *turn_id, cJSON *record, struct error *err) {
@@ -113,9 +107,8 @@ cJSON *store_get_turn(const char *turn_id) {
 }
 
 bool turn_lock_take(struct turn_lock *lock, const char *session_path, struct error *err) {
-    AUTO_FREE char *folder = paths_state("locks");
     AUTO_FREE char *real = path_resolve(NULL, session_path);
-    AUTO_FREE char *path = path_join(folder, hash_hex(str_of(real), 24).text);
+    AUTO_FREE char *path = paths_state(path_format("locks/%s", hash_hex(str_of(real), 24).text).text);
     int fd = file_lock(path, FILE_LOCK_CREATE);
     if (fd < 0)
         return errno == EWOULDBLOCK

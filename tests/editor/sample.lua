@@ -86,6 +86,7 @@ Thanks.
 -- Opens `options.text`, by default the sample. The other options are those of an editor.
 function M.open(options)
   options = vim.tbl_extend("keep", options or {}, { args = { "a.session.md" }, width = 80, height = 90 })
+  options.init = "vim.o.signcolumn = 'no'\n" .. (options.init or "") -- or its warning would shift the screen
   local world = World.new({
     script = options.script,
     files = {

@@ -67,15 +67,11 @@ command("AgentBlame", { desc = "Go to the call that wrote this line" })
 command("AgentCli", { nargs = "*", desc = "Run nvim-agent in a terminal" })
 command("AgentBuild", { desc = "Build the backend" })
 
-for _, key in ipairs(require("agent.keys.table")) do
+for _, key in ipairs(require("agent.keys.table").all) do
   local call = ("require'agent.actions'.%s()"):format(key.name)
   local rhs = key.expr and ('luaeval("%s")'):format(call) or ("<Cmd>lua %s<CR>"):format(call)
+  local options = { desc = key.desc, expr = key.expr, replace_keycodes = key.expr, noremap = true }
   for _, mode in ipairs({ "", key.modes:match("i") }) do
-    vim.api.nvim_set_keymap(
-      mode,
-      key.plug,
-      rhs,
-      { desc = key.desc, expr = key.expr, replace_keycodes = key.expr, noremap = true }
-    )
+    vim.api.nvim_set_keymap(mode, key.plug, rhs, options)
   end
 end

@@ -35,7 +35,7 @@ M.AgentBranch = on_session("agent.review.branches", "command")
 for command, name in pairs({ AgentClear = "clear", AgentCompact = "compact" }) do
   M[command] = function(call)
     local run, argument = require("agent.session.history")[name], call.args ~= "" and call.args or nil
-    local here = sessions.get(vim.api.nvim_get_current_buf())
+    local here = sessions.get(0)
     if call.range == 0 then
       sessions.with_current(run, argument)
     elseif here then

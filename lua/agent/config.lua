@@ -41,9 +41,7 @@ function M.setup(options)
     return value ~= true
   end, true, "a table or false")
   for action, lhs in pairs(options.keys or {}) do
-    if not vim.iter(require("agent.keys.table")):any(function(key)
-      return key.name == action
-    end) then
+    if not require("agent.keys.table").by_name[action] then
       error(("agent.nvim has no action %q; see :help agent-keys"):format(action), 0)
     end
     vim.validate("keys." .. action, lhs, function(value)

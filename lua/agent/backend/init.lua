@@ -22,8 +22,10 @@ local HANDSHAKE_MS = 20000
 ---@field held string[] Messages that wait for that
 ---@field stderr string
 
+--- The layers above add what serves each of the backend's requests and notifications.
 ---@type table<string, agent.Handler>
-local handlers = {}
+M.handlers = {}
+
 ---@type agent.Connection?
 local connection
 local last_id = 0
@@ -80,7 +82,7 @@ local function serve(conn, message)
       post(conn, encode(reply))
     end
   end
-  local handler = handlers[message.method]
+  local handler = M.handlers[message.method]
   if not handler then
     return answer({ error = { code = -32601, message = "the editor cannot do " .. message.method } })
   end
@@ -153,16 +155,6 @@ local function shake_hands(conn)
   conn.process:write(encode({ id = 0, method = "initialize", params = { protocol = PROTOCOL } })[1])
 end
 
----@param conn agent.Connection
----@param exit vim.SystemCompleted
-local function on_exit(conn, exit)
-  if conn == connection then
-    local how = exit.signal ~= 0 and "signal " .. exit.signal or "exit code " .. exit.code
-    local why = ("(%s)"):format(conn.stderr:match("[^\n]+") or how)
-    disconnect(conn, conn.ready and "the backend stopped " .. why or install.report("does not start " .. why))
-  end
-end
-
 ---@return agent.Connection?
 local function connect()
   local bin = install.find()
@@ -183,9 +175,14 @@ local function connect()
       conn.stderr = (conn.stderr .. (data or "")):sub(-2000)
     end,
   }
-  local started, process = pcall(vim.system, { bin, "serve" }, pipes, function(exit)
-    lock.schedule_wrap(on_exit)(conn, exit)
+  local on_exit = lock.schedule_wrap(function(exit)
+    if conn == connection then
+      local how = exit.signal ~= 0 and "signal " .. exit.signal or "exit code " .. exit.code
+      local why = ("(%s)"):format(conn.stderr:match("[^\n]+") or how)
+      disconnect(conn, conn.ready and "the backend stopped " .. why or install.report("does not start " .. why))
+    end
   end)
+  local started, process = pcall(vim.system, { bin, "serve" }, pipes, on_exit)
   if not started then
     install.report("cannot be run")
     return nil
@@ -214,12 +211,7 @@ end
 ---@param params table
 ---@param on_result fun(result: any)
 function M.ask(method, params, on_result)
-  M.request(method, params, function(err, result)
-    if err then
-      return notify.warn(err)
-    end
-    on_result(result)
-  end)
+  M.request(method, params, notify.unless_failed(on_result))
 end
 
 --- Is dropped while no backend runs.
@@ -245,13 +237,6 @@ function M.kill(reason)
     connection.process:kill("sigkill")
     disconnect(connection, reason)
   end
-end
-
---- Serves a request or notification from the backend.
----@param method string
----@param handler agent.Handler
-function M.handle(method, handler)
-  handlers[method] = handler
 end
 
 return M

@@ -32,15 +32,18 @@ end
 ---@param buf integer
 ---@return string?
 function M.first_prompt(buf)
-  local row
-  for entry in structure.entries(buf, 0, last_row(buf)) do
-    if entry.type == "heading" and entry.kind == "user" then
-      row = entry.row
-      break
-    end
-  end
-  local line = row and structure.line(buf, (structure.trim(buf, row + 1, last_row(buf)))) or ""
+  local heading = vim.iter(structure.entries(buf, 0, last_row(buf))):find(function(entry)
+    return entry.type == "heading" and entry.kind == "user"
+  end)
+  local line = heading and structure.line(buf, (structure.trim(buf, heading.row + 1, last_row(buf)))) or ""
   return line:find("%S") and not structure.heading(line) and not structure.marker(line) and line or nil
+end
+
+--- The last row of text above the draft, be that empty or not.
+---@param buf integer
+---@return integer
+function M.history_end(buf)
+  return last_text_row(buf, (M.draft_row(buf) or last_row(buf) + 1) - 1)
 end
 
 --- The last row that a send would carry, or -1 if there is nothing to send.
@@ -83,6 +86,23 @@ function M.open_draft(buf, row)
   api.nvim_buf_set_lines(buf, row + 1, -1, true, { "", unpack(M.EMPTY_DRAFT) })
 end
 
+--- After the backend has swapped the history: leaves the buffer with one draft, within the same undo step. That is the
+--- prompt that the text ends in, or else an empty one.
+---@param buf integer
+---@return boolean is_prompt
+function M.end_with_draft(buf)
+  local patch, row = require("agent.util.patch"), M.anchor_row(buf)
+  local is_prompt = (structure.message_at(buf, row) or {}).role == "user"
+  patch.reopen_undo_step(buf)
+  if not M.draft_row(buf) then
+    M.open_draft(buf, row)
+  elseif is_prompt then
+    api.nvim_buf_set_lines(buf, row + 1, -1, true, {})
+  end
+  patch.close_undo_step(buf)
+  return is_prompt
+end
+
 --- Adds a paragraph to the draft, which is begun if there is none.
 ---@param buf integer
 ---@param text string
@@ -117,11 +137,8 @@ end
 ---@return string? text What it held
 function M.take_draft(buf, row)
   local heading = M.draft_row(buf)
-  if not heading or heading <= row then
-    return nil
-  end
-  local first, last = structure.trim(buf, heading + 1, last_row(buf))
-  if first > last then
+  local first, last = structure.trim(buf, (heading or 0) + 1, last_row(buf))
+  if not heading or heading <= row or first > last then
     return nil
   end
   local text = M.text(buf, first, last)

@@ -51,12 +51,10 @@ function M.attributes(line)
 end
 
 ---@param text string
----@return { kind: string, closing: boolean, attributes: table }? marker
+---@return agent.Line? marker or end
 function M.marker(text)
   local line = index.parse(text)
-  if line and (line.type == "marker" or line.type == "end") then
-    return { kind = line.kind, closing = line.type == "end", attributes = M.attributes(line) }
-  end
+  return line and (line.type == "marker" or line.type == "end") and line or nil
 end
 
 ---@param region agent.Region
@@ -68,11 +66,6 @@ end
 ---@param region agent.Region
 function M.is_prose(region)
   return not FENCED[region.kind]
-end
-
----@param entry agent.Entry
-local function is_section(entry)
-  return entry.type == "marker" and SECTIONS[entry.kind] == true
 end
 
 ---Within a region of fences, a marker that this version does not know is a section too.
@@ -128,11 +121,12 @@ end
 ---The message runs from its heading to the row above the next.
 ---@param buf integer
 ---@param row integer
+---@param role? string the last message of this role, there or above
 ---@return agent.Message?
-function M.message_at(buf, row)
+function M.message_at(buf, row, role)
   local entries = index.entries(buf)
   local at = index.locate(entries, row)
-  while at > 0 and entries[at].type ~= "heading" do
+  while at > 0 and (entries[at].type ~= "heading" or role and entries[at].kind ~= role) do
     at = at - 1
   end
   return entries[at] and read_message(buf, entries, at)
@@ -297,6 +291,22 @@ function M.messages(buf, first, last)
   return messages
 end
 
+---The marker of that kind and id nearest to `row`, in one direction.
+---@param buf integer
+---@param row integer
+---@param step 1|-1
+---@param kind string
+---@param id? string
+---@return integer? row
+function M.find_marker(buf, row, step, kind, id)
+  local entries = index.entries(buf)
+  for at = math.max(index.locate(entries, row), step), step == 1 and #entries or 1, step do
+    if id and entries[at].type == "marker" and entries[at].kind == kind and M.attributes(entries[at]).id == id then
+      return entries[at].row
+    end
+  end
+end
+
 ---@param fence agent.Fence
 ---@return agent.Span content empty, with `first > last`, if the fence has no lines
 function M.content(fence)
@@ -308,10 +318,7 @@ end
 ---@param row integer
 ---@return agent.Fence?
 function M.code_block(buf, row)
-  local message, found = M.message_at(buf, row), nil
-  while message and message.role ~= "assistant" and not M.fences(buf, row, row)[1] do
-    message = M.message_at(buf, message.first - 1)
-  end
+  local message, found = M.message_at(buf, row, not M.fences(buf, row, row)[1] and "assistant" or nil), nil
   for _, fence in ipairs(message and M.fences(buf, message.first, message.last) or {}) do
     if not M.region_at(buf, fence.first) and not (found and found.last >= row) then
       found = fence
@@ -332,7 +339,7 @@ function M.sections(buf, region)
   return vim.tbl_map(function(fence)
     local marker = entries[index.locate(entries, fence.first - 1)]
     local section = M.content(fence) --[[@as agent.Section]]
-    section.kind = is_section(marker) and marker.kind or "result"
+    section.kind = marker.type == "marker" and SECTIONS[marker.kind] and marker.kind or "result"
     section.at = section.kind == "arg" and M.attributes(marker).at or nil
     return section
   end, M.fences(buf, region.first, region.last))

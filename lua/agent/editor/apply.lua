@@ -45,18 +45,14 @@ local function locate(buf, text, line)
     local row = select(2, whole:sub(1, offset):gsub("\n", ""))
     return row, offset - api.nvim_buf_get_offset(buf, row)
   end
-  return best
-    and {
-      buf = buf,
-      kind = "char",
-      ranges = { vim.list_extend({ position(best - 1) }, { position(best - 1 + #text) }) },
-    }
+  local range = best and vim.list_extend({ position(best - 1) }, { position(best - 1 + #text) })
+  return range and { buf = buf, kind = "char", ranges = { range } }
 end
 
 ---@param session agent.Session
 function M.code_block(session)
-  local fence =
-    structure.code_block(session.buf, (document.cursor_line(session.buf) or api.nvim_buf_line_count(session.buf)) - 1)
+  local line = document.cursor_line(session.buf) or api.nvim_buf_line_count(session.buf)
+  local fence = structure.code_block(session.buf, line - 1)
   local about = fence and selection_above(session.buf, fence.first)
   if not fence or not about then
     return notify.info(fence and "no selection was attached above this code" or "there is no code block here")

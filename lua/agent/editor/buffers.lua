@@ -46,13 +46,13 @@ local function is_empty(buf)
   return api.nvim_buf_line_count(buf) == 1 and api.nvim_buf_call(buf, vim.fn.wordcount).bytes == 0
 end
 
---- Runs `action` in `buf`, with one of its options set for that long.
+--- Runs an Ex command in `buf`, with one of its options set for that long.
 ---@param buf integer
 ---@param option string
 ---@param value boolean
----@param action fun()
+---@param command string
 ---@return boolean ok, string? problem
-local function with_option(buf, option, value, action)
+local function run_with_option(buf, option, value, command)
   local set = ("noautocmd setlocal %s%s"):format(value and "" or "no", option)
   local own = api.nvim_get_option_value(option, { buf = buf })
   local restore = own == nil and ("noautocmd set %s<"):format(option)
@@ -60,29 +60,25 @@ local function with_option(buf, option, value, action)
   local ok, problem
   api.nvim_buf_call(buf, function()
     vim.cmd(set)
-    ok, problem = pcall(action)
+    ok, problem = pcall(api.nvim_command, command)
     vim.cmd(restore)
   end)
   return ok, problem
 end
 
+--- A session follows its own file, and another buffer's autocommands may have closed this one.
 ---@param buf integer
-local function reload(buf)
-  local stat = vim.uv.fs_stat(api.nvim_buf_get_name(buf))
-  if stat and not vim.bo[buf].modified and not sessions.get(buf) then -- a session follows its own file
-    -- :checktime would ask about a file that was created after its buffer.
-    local command = is_empty(buf) and "silent edit" or "silent checktime " .. buf
-    with_option(buf, "autoread", true, function()
-      vim.cmd(command)
-    end)
-  end
+---@return boolean
+local function is_saved(buf)
+  return api.nvim_buf_is_loaded(buf) and not vim.bo[buf].modified and not sessions.get(buf)
 end
 
 --- Brings the buffers without unsaved changes up to date with their files.
 function M.reload()
   for _, buf in ipairs(file_buffers()) do
-    if api.nvim_buf_is_loaded(buf) then -- the last one's autocommands may have closed it
-      reload(buf)
+    if is_saved(buf) and vim.uv.fs_stat(api.nvim_buf_get_name(buf)) then
+      -- :checktime would ask about a file that was created after its buffer.
+      run_with_option(buf, "autoread", true, is_empty(buf) and "silent edit" or "silent checktime " .. buf)
     end
   end
 end
@@ -91,8 +87,7 @@ end
 ---@param params { paths: string[] }
 function M.close(params)
   for _, buf in ipairs(file_buffers()) do
-    local is_clean = api.nvim_buf_is_loaded(buf) and not vim.bo[buf].modified and not sessions.get(buf)
-    if is_clean and vim.list_contains(params.paths, resolve(api.nvim_buf_get_name(buf))) then
+    if is_saved(buf) and vim.list_contains(params.paths, resolve(api.nvim_buf_get_name(buf))) then
       vim.cmd.bdelete(buf)
     end
   end
@@ -151,15 +146,6 @@ local function apply(buf, change)
   end
 end
 
---- Without autocommands, so that no formatter makes the file differ from what was approved.
----@param buf integer
----@return boolean ok, string? problem
-local function write(buf)
-  return with_option(buf, "fixendofline", false, function()
-    vim.cmd("silent noautocmd lockmarks write!")
-  end)
-end
-
 ---@param buf integer
 ---@param options { bomb: boolean, endofline: boolean }
 local function set_format(buf, options)
@@ -183,8 +169,8 @@ function M.edit(params, respond)
   end)
   set_format(buf, params)
   patch.close_undo_step(buf)
-  if done and params.write then
-    done, problem = write(buf)
+  if done and params.write then -- without autocommands, so that no formatter makes it differ from what was approved
+    done, problem = run_with_option(buf, "fixendofline", false, "silent noautocmd lockmarks write!")
   end
   if not done then
     api.nvim_buf_call(buf, function()

@@ -7,7 +7,6 @@ local panel = require("agent.util.panel")
 local patch = require("agent.util.patch")
 local selections = require("agent.editor.selection")
 local sessions = require("agent.session")
-local source = require("agent.util.source")
 
 local api = vim.api
 
@@ -278,7 +277,7 @@ function M.replace(selection, instruction)
     selection = running[number].original,
     after = after,
     line = selection.ranges[1][1] + 1,
-    diagnostics = vim.tbl_map(source.describe, selections.diagnostics(selection)),
+    diagnostics = selections.diagnostics(selection),
     earlier = earlier and { lines = table.concat(earlier.old, "\n"), instructions = earlier.instructions },
   }, function(err, result)
     on_reply(number, instruction, err, result)

@@ -14,9 +14,9 @@ for method, place in pairs({
   ["mention/list"] = { "agent.editor.mentions", "list" },
   ["tool/call"] = { "agent.backend.tools", "call" },
 }) do
-  backend.handle(method, function(params, respond)
+  backend.handlers[method] = function(params, respond)
     return require(place[1])[place[2]](params, respond)
-  end)
+  end
 end
 
 -- What the user saves while a command runs is not that command's change.

@@ -16,17 +16,12 @@ local M = {}
 --- Keys wait this long for text to reach the draft, so that a quick question is not sent without it.
 local QUOTE_WAIT_MS = 1000
 
----@return agent.Session
-local function current_or_new()
-  return sessions.current() or window.new_session()
-end
-
 --- A selection with its file, lines and diagnostics, as `draft/quote` takes it.
 ---@param selection agent.Selection
 ---@return table
 local function describe(selection)
   local first, last = selection.ranges[1][1], selection.ranges[#selection.ranges][3]
-  local diagnostics = vim.tbl_map(source.describe, selections.diagnostics(selection))
+  local diagnostics = selections.diagnostics(selection)
   return {
     path = api.nvim_buf_get_name(selection.buf),
     lines = ("%d-%d"):format(first + 1, last + 1),
@@ -77,8 +72,9 @@ end
 
 ---@param text? string
 function M.text(text)
-  local selection = not text and describe(selections.visual() or selections.cursor_line()) or nil
-  add(current_or_new(), { selection = selection, text = text })
+  local line = vim.fn.line(".")
+  local selection = not text and describe(selections.visual() or selections.lines(line, line)) or nil
+  add(sessions.current() or window.new_session(), { selection = selection, text = text })
 end
 
 --- Remembers the cursor, since a picker may move it or end Insert mode.
@@ -134,11 +130,13 @@ end
 
 ---@param path? string
 function M.file(path)
-  local here = sessions.get(vim.b.agent_session or api.nvim_get_current_buf())
+  local here = sessions.get(vim.b.agent_session or 0)
   if here and not path then
     local type_text = hold_cursor()
-    return pickers.file(here, function(picked)
-      type_text(reference(here, vim.fs.joinpath(here.cwd, picked)) .. " ")
+    return backend.ask("files/list", { cwd = sessions.cwd(here) }, function(files)
+      pickers.pick("files", files, tostring, function(picked)
+        type_text(reference(here, vim.fs.joinpath(here.cwd, picked)) .. " ")
+      end)
     end)
   end
   path = path or current_path()
@@ -146,15 +144,19 @@ function M.file(path)
     return notify.warn("this buffer has no file")
   end
   path = vim.fs.abspath(path)
-  local session = current_or_new()
+  local session = sessions.current() or window.new_session()
   add(session, { text = reference(session, path) })
 end
 
 ---@param session agent.Session
 function M.template(session)
   local type_text = hold_cursor()
-  pickers.template(session, function(template)
-    type_text(template.snippet and "" or ("/%s "):format(template.name), true, template.snippet)
+  backend.ask("templates/list", { cwd = sessions.cwd(session) }, function(templates)
+    pickers.pick("templates or skills", templates, function(template)
+      return ("/%s %s  %s"):format(template.name, template.hint or "", template.description or "")
+    end, function(template)
+      type_text(template.snippet and "" or ("/%s "):format(template.name), true, template.snippet)
+    end)
   end)
 end
 

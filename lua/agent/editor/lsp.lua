@@ -53,12 +53,6 @@ local group = api.nvim_create_augroup("agent.lsp", {})
 api.nvim_create_autocmd({ "BufReadPre", "BufNewFile" }, { group = group, callback = take_back })
 api.nvim_create_autocmd("User", { group = group, pattern = "AgentTurnDone", callback = take_back })
 
----@param filter? vim.lsp.get_clients.Filter
----@return vim.lsp.Client[]
-local function get_clients(filter)
-  return package.loaded["vim.lsp"] and vim.lsp.get_clients(filter) or {}
-end
-
 --- No documented call tells which version of a buffer Neovim has sent: it is the |changetick| only after an edit.
 ---@param server agent.Server
 ---@param uri string
@@ -114,10 +108,10 @@ end
 ---@param path string
 ---@return agent.Document
 local function document_of(path)
-  local clients = get_clients()
+  local clients = package.loaded["vim.lsp"] and vim.lsp.get_clients() or {}
   local buf = #clients > 0 and buffers.find(path)
   if buf then
-    return { uri = vim.uri_from_bufnr(buf), buf = buf, clients = get_clients({ bufnr = buf }) }
+    return { uri = vim.uri_from_bufnr(buf), buf = buf, clients = vim.lsp.get_clients({ bufnr = buf }) }
   end
   local filetype = #clients > 0 and vim.filetype.match({ filename = path }) or nil
   clients = vim.tbl_filter(function(client)
@@ -156,12 +150,10 @@ end
 local function known_diagnostics(document)
   local name = vim.uri_to_fname(document.uri)
   local buf = document.buf or vim.fn.bufexists(name) == 1 and vim.fn.bufadd(name)
-  local known = vim
-    .iter(buf and vim.diagnostic.get(buf) or {})
-    :map(function(diagnostic)
-      return vim.tbl_get(diagnostic, "user_data", "lsp")
-    end)
-    :totable()
+  local known = {}
+  for _, diagnostic in ipairs(buf and vim.diagnostic.get(buf) or {}) do
+    known[#known + 1] = vim.tbl_get(diagnostic, "user_data", "lsp")
+  end
   for _, client in ipairs(document.clients) do
     vim.list_extend(known, vim.tbl_get(server_of(client).lent, document.uri, "pulled") or {})
   end

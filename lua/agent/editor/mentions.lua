@@ -44,11 +44,8 @@ function lists.diagnostics()
     return api.nvim_buf_is_valid(found.bufnr) and source.is_source(found.bufnr)
   end, vim.diagnostic.get())
   table.sort(all, function(a, b)
-    return (
-      a.severity ~= b.severity and a.severity - b.severity
-      or a.bufnr ~= b.bufnr and a.bufnr - b.bufnr
-      or a.lnum - b.lnum
-    ) < 0
+    local key = a.severity ~= b.severity and "severity" or a.bufnr ~= b.bufnr and "bufnr" or "lnum"
+    return a[key] < b[key]
   end)
   return vim.tbl_map(function(found)
     return { path = path_of(found.bufnr), text = source.describe(found) }

@@ -1,4 +1,6 @@
 -- The text that a command, an operator or a Visual selection means, down to the byte.
+local source = require("agent.util.source")
+
 local api = vim.api
 
 local M = {}
@@ -22,7 +24,7 @@ end
 ---@param first integer
 ---@param last integer
 ---@return agent.Selection
-local function lines(first, last)
+function M.lines(first, last)
   return { buf = api.nvim_get_current_buf(), kind = "line", ranges = { { first - 1, 0, last - 1, #text_of(last) } } }
 end
 
@@ -46,7 +48,7 @@ end
 ---@return agent.Selection
 local function between(from, to, mode, options)
   if mode == "V" then
-    return lines(math.min(from[2], to[2]), math.max(from[2], to[2]))
+    return M.lines(math.min(from[2], to[2]), math.max(from[2], to[2]))
   end
   local ranges =
     vim.tbl_map(range_on_line, vim.fn.getregionpos(from, to, { type = mode, exclusive = options.exclusive }))
@@ -76,11 +78,6 @@ function M.visual()
   end
 end
 
----@return agent.Selection
-function M.cursor_line()
-  return lines(vim.fn.line("."), vim.fn.line("."))
-end
-
 ---@param kind "char"|"line"|"block" As 'operatorfunc' gets it
 ---@return agent.Selection
 function M.of_operator(kind)
@@ -97,14 +94,15 @@ local function is_from_visual(call)
   return call.range == 2 and call.line1 == vim.fn.line("'<") and call.line2 == vim.fn.line("'>") and not was_typed
 end
 
---- Those that touch its lines.
+--- Those that touch its lines, as text.
 ---@param selection agent.Selection
----@return vim.Diagnostic[]
+---@return string[]
 function M.diagnostics(selection)
   local first, last = selection.ranges[1][1], selection.ranges[#selection.ranges][3]
-  return vim.tbl_filter(function(found)
+  local touching = vim.tbl_filter(function(found)
     return found.lnum <= last and (found.end_lnum or found.lnum) >= first
   end, vim.diagnostic.get(selection.buf))
+  return vim.tbl_map(source.describe, touching)
 end
 
 --- The lines of the errors and warnings that start on the cursor's line.
@@ -115,7 +113,7 @@ function M.of_diagnostics()
     local end_row = found.end_lnum and found.end_lnum - (found.end_col == 0 and 1 or 0) or row
     last = found.lnum == row and math.max(last or row, end_row) or last
   end
-  return last and text_of(row + 1):find("%S") and lines(row + 1, math.min(last + 1, vim.fn.line("$"))) or nil
+  return last and text_of(row + 1):find("%S") and M.lines(row + 1, math.min(last + 1, vim.fn.line("$"))) or nil
 end
 
 --- With no range: the cursor's position for a command with `!`, else the whole buffer.
@@ -127,9 +125,9 @@ function M.of_command(call)
   end
   local selection = M.visual()
   if selection or call.range > 0 then
-    return selection or lines(call.line1, call.line2)
+    return selection or M.lines(call.line1, call.line2)
   elseif not call.bang then
-    return lines(1, vim.fn.line("$"))
+    return M.lines(1, vim.fn.line("$"))
   end
   local line, col = unpack(api.nvim_win_get_cursor(0))
   col = text_of(line):find("%S") and col or #text_of(line)
@@ -139,12 +137,11 @@ end
 ---@param selection agent.Selection
 ---@return string
 function M.text(selection)
-  return table.concat(
-    vim.tbl_map(function(range)
-      return table.concat(api.nvim_buf_get_text(selection.buf, range[1], range[2], range[3], range[4], {}), "\n")
-    end, selection.ranges),
-    "\n"
-  )
+  local lines = {}
+  for _, range in ipairs(selection.ranges) do
+    vim.list_extend(lines, api.nvim_buf_get_text(selection.buf, range[1], range[2], range[3], range[4], {}))
+  end
+  return table.concat(lines, "\n")
 end
 
 return M

@@ -1,4 +1,5 @@
 -- Binds keys to the actions of agent.keys.table. A default key gives way to any mapping of the user's.
+local actions = require("agent.keys.table")
 local config = require("agent.config")
 local interrupt = require("agent.util.interrupt")
 
@@ -6,15 +7,9 @@ local api = vim.api
 
 local M = {}
 
-M.all = require("agent.keys.table")
+local by_name, by_desc = actions.by_name, actions.by_desc
 
----@type table<string, agent.Key>
-local by_name = {}
----@type table<string, true>
-local descriptions = {}
-for _, key in ipairs(M.all) do
-  by_name[key.name], descriptions[key.desc] = key, true
-end
+M.all = actions.all
 
 ---@type table<string, true> The default keys that gave way when they were last tried, by mode and key
 local unset = {}
@@ -31,8 +26,8 @@ end
 local function bindings(name)
   local key, found = by_name[name], {}
   local chosen = config.options.keys and config.options.keys[name]
-  local list = chosen == nil and key.lhs or type(chosen) == "table" and chosen or { chosen or nil }
-  ---@cast list string[]
+  local list = chosen == nil and vim.split(key.lhs, " ", { trimempty = true }) or chosen or {}
+  list = type(list) == "table" and list or { list } ---@cast list string[]
   for _, lhs in ipairs(list) do
     local rest, only = lhs:match("^<prefix>(.*)"), lhs:match("^([ni]):.")
     lhs = rest and prefix() .. rest or only and lhs:sub(3) or lhs
@@ -70,7 +65,7 @@ local function rival(mode, lhs)
   local keys = vim.keycode(lhs)
   for _, map in ipairs(maps_in(mode)) do
     local is_held_up = vim.startswith(keys, map.keys) and map.nowait == 0 and (map.callback or map.rhs ~= "")
-    if (vim.startswith(map.keys, keys) or is_held_up) and not descriptions[map.desc] and not is_builtin(map) then
+    if (vim.startswith(map.keys, keys) or is_held_up) and not by_desc[map.desc] and not is_builtin(map) then
       return map
     end
   end
@@ -81,7 +76,7 @@ end
 local function is_taken(mode, lhs)
   local first = vim.fn.mapcheck(lhs, mode)
   local map = first ~= "" and first == vim.fn.maparg(lhs, mode) and vim.fn.maparg(lhs, mode, false, true)
-  local is_free = first == "" or map and (descriptions[map.desc] or is_builtin(map))
+  local is_free = first == "" or map and (by_desc[map.desc] or is_builtin(map))
   return not is_free and rival(mode, lhs) ~= nil
 end
 
@@ -112,13 +107,8 @@ local function map_here(key, run)
     end
     unset[mode .. lhs] = binding.is_default and is_taken(mode, lhs) or nil
     if not unset[mode .. lhs] then
-      api.nvim_buf_set_keymap(
-        0,
-        mode,
-        lhs,
-        "",
-        { callback = press, expr = true, replace_keycodes = true, desc = key.desc }
-      )
+      local options = { callback = press, expr = true, replace_keycodes = true, desc = key.desc }
+      api.nvim_buf_set_keymap(0, mode, lhs, "", options)
     end
   end
   if run then

@@ -2,7 +2,7 @@
 
 ---@class (exact) agent.Key
 ---@field name string The action, as the `keys` option calls it
----@field lhs string[] The default keys. One that starts with `<prefix>` is never for Insert mode, and `i:` names a mode
+---@field lhs string The default keys. One that starts with `<prefix>` is never for Insert mode, and `i:` names a mode
 ---@field elsewhere? boolean They are for other buffers than a session's
 ---@field desc string
 ---@field modes string Those of the default key, a letter each
@@ -10,20 +10,16 @@
 ---@field group string The heading that `g?` lists it under
 ---@field expr? boolean Its function returns the keys to type
 
----@type agent.Key[]
-local keys = {}
+---@type { all: agent.Key[], by_name: table<string, agent.Key>, by_desc: table<string, agent.Key> }
+local M = { all = {}, by_name = {}, by_desc = {} }
 
 ---@param name string
----@param rows { [1]: string, [2]: string|false, [3]: string, modes: string?, expr: boolean?, elsewhere: boolean? }[]
+---@param rows table[] Each has the `name`, `lhs` and `desc` of a key, and then its other fields by their names
 local function group(name, rows)
-  for _, row in ipairs(rows) do
-    local key = { group = name, name = row[1], lhs = {}, desc = row[3], modes = row.modes or "n" }
-    key.expr, key.elsewhere = row.expr, row.elsewhere
-    for lhs in (row[2] or ""):gmatch("%S+") do
-      table.insert(key.lhs, lhs)
-    end
+  for _, key in ipairs(rows) do
+    key.group, key.name, key.lhs, key.desc, key.modes = name, key[1], key[2] or "", key[3], key.modes or "n"
     key.plug = ("<Plug>(agent-%s)"):format((key.name:gsub("_", "-")))
-    table.insert(keys, key)
+    M.all[#M.all + 1], M.by_name[key.name], M.by_desc[key.desc] = key, key, key
   end
 end
 
@@ -130,4 +126,4 @@ group("Fold", {
   { "view_everything", "<prefix>3", "Show everything" },
 })
 
-return keys
+return M

@@ -9,27 +9,13 @@ local api = vim.api
 
 local M = {}
 
---- The row of the first marker of that kind and id, from `first` on.
----@param buf integer
----@param first integer
----@param kind string
----@param id string
----@return integer?
-local function find_marker(buf, first, kind, id)
-  for entry in structure.entries(buf, first, api.nvim_buf_line_count(buf) - 1) do
-    if entry.type == "marker" and entry.kind == kind and structure.attributes(entry).id == id then
-      return entry.row
-    end
-  end
-end
-
 --- A session with the turn: an open one, since a fork has it too, or else the one that made it.
 ---@param author { turn: string, session?: string }
 ---@return integer? buf, integer? row
 local function find_turn(author)
   local candidates = vim.list_extend({ sessions.current() }, sessions.all())
   for _, session in ipairs(candidates) do
-    local row = find_marker(session.buf, 0, "turn", author.turn)
+    local row = structure.find_marker(session.buf, 0, 1, "turn", author.turn)
     if row then
       return session.buf, row
     end
@@ -37,7 +23,7 @@ local function find_turn(author)
   if author.session and vim.uv.fs_stat(author.session) then
     local buf = vim.fn.bufadd(author.session)
     vim.fn.bufload(buf)
-    return buf, find_marker(buf, 0, "turn", author.turn)
+    return buf, structure.find_marker(buf, 0, 1, "turn", author.turn)
   end
 end
 
@@ -51,18 +37,14 @@ function M.go_to(author)
   if not buf or not turn then
     return notify.info(("turn %s wrote this line, but it was deleted or summarised"):format(author.turn))
   end
-  local prompt = structure.message_at(buf, turn)
-  while prompt and prompt.role ~= "user" do
-    prompt = prompt.first > 0 and structure.message_at(buf, prompt.first - 1) or nil
-  end
+  local prompt = structure.message_at(buf, turn, "user")
   local asked = prompt and structure.trim(buf, prompt.first + 1, prompt.last) or turn
   local note = structure.region_at(buf, asked)
   asked = prompt and note and structure.trim(buf, note.last + 1, prompt.last) or asked
   window.show(buf)
   vim.bo[buf].buflisted = true
-  vim.cmd(
-    ("normal! %dG%dGzvzz"):format(asked + 1, (author.call and find_marker(buf, turn, "tool", author.call) or asked) + 1)
-  )
+  local call = structure.find_marker(buf, turn, 1, "tool", author.call)
+  vim.cmd(("normal! %dG%dGzvzz"):format(asked + 1, (call or asked) + 1))
   notify.aside("asked for by: " .. structure.line(buf, asked))
 end
 

@@ -120,18 +120,6 @@ local function layout(rows, width)
   return lines
 end
 
----@param session agent.Session
----@param buf integer
----@param row agent.Branch
-local function preview(session, buf, row)
-  vim.b[buf].agent_branch = row.id
-  backend.ask("branch/show", { session = session.buf, id = row.id }, function(result)
-    if api.nvim_buf_is_loaded(buf) and vim.b[buf].agent_branch == row.id then
-      panel.fill(buf, document.split(result.text))
-    end
-  end)
-end
-
 --- Opens the tree in a tab page, above the text of the branch under the cursor.
 ---@param session agent.Session
 ---@param rows agent.Branch[]
@@ -160,16 +148,18 @@ local function open_tree(session, rows)
     vim.keymap.set("n", "q", close, { buffer = buf, nowait = true, desc = "Close" })
     vim.bo[buf].bufhidden = "wipe"
   end
-  local function follow_cursor()
-    if api.nvim_buf_is_loaded(shown) then
-      preview(session, shown, rows[vim.fn.line(".")])
-    end
+  local function preview() -- answers come in order, so the last is for the cursor's row
+    backend.ask("branch/show", { session = session.buf, id = rows[vim.fn.line(".")].id }, function(result)
+      if api.nvim_buf_is_loaded(shown) then
+        panel.fill(shown, document.split(result.text))
+      end
+    end)
   end
   for i, row in ipairs(rows) do
     vim.fn.cursor(row.on_path and i or 0, 1)
   end
-  api.nvim_create_autocmd("CursorMoved", { buffer = tree, callback = follow_cursor })
-  follow_cursor()
+  api.nvim_create_autocmd("CursorMoved", { buffer = tree, callback = preview })
+  preview()
 end
 
 ---@param session agent.Session
@@ -183,25 +173,17 @@ function M.tree(session)
   end)
 end
 
----@type table<string, fun(session: agent.Session)>
-local actions = {
-  next = function(session)
-    branch.step(session, 1)
-  end,
-  prev = function(session)
-    branch.step(session, -1)
-  end,
-  diff = M.diff,
-  sync = branch.switch,
-}
-
 ---@param session agent.Session
 ---@param action? string
 function M.command(session, action)
-  if action and not actions[action] then
-    return notify.warn((":AgentBranch takes next, prev, diff or sync, not %q"):format(action))
+  local run = ({ tree = M.tree, diff = M.diff, sync = branch.switch })[action or "tree"]
+  if action == "next" or action == "prev" then
+    branch.step(session, action == "next" and 1 or -1)
+  elseif run then
+    run(session)
+  else
+    notify.warn((":AgentBranch takes next, prev, diff or sync, not %q"):format(action))
   end
-  (actions[action] or M.tree)(session)
 end
 
 return M

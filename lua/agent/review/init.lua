@@ -60,6 +60,14 @@ local function name(hunk)
   return { session = about.session.buf, turns = about.turns, file = hunk.file, id = hunk.id, line = line_of(hunk) }
 end
 
+---@param file string
+---@return agent.TurnHunk?
+local function first_of(file)
+  return vim.iter(review and review.hunks or {}):find(function(hunk)
+    return hunk.file == file
+  end)
+end
+
 --- Shows the hunks of the buffers that are loaded.
 local function show_hunks()
   local loaded = {}
@@ -78,12 +86,8 @@ end
 local function fill_list(about)
   local items = vim.tbl_map(function(hunk)
     local line = line_of(hunk)
-    return {
-      filename = hunk.file,
-      lnum = line,
-      end_lnum = hunk.lines > 1 and line + hunk.lines - 1 or nil,
-      text = hunk.text,
-    }
+    local last = hunk.lines > 1 and line + hunk.lines - 1 or nil
+    return { filename = hunk.file, lnum = line, end_lnum = last, text = hunk.text }
   end, about.hunks)
   local id, view = about.list, vim.fn.win_gettype() == "quickfix" and vim.fn.winsaveview()
   local index = id and math.min(vim.fn.getqflist({ id = id, idx = 0 }).idx, #items) or nil
@@ -129,10 +133,7 @@ local function follow_files(about)
   api.nvim_create_autocmd({ "BufReadPost", "BufNewFile", "BufWritePost" }, {
     group = group,
     callback = function(event)
-      local file = file_of(event.buf)
-      if vim.iter(about.hunks):any(function(hunk)
-        return hunk.file == file
-      end) then
+      if first_of(file_of(event.buf)) then
         show_hunks()
         refresh(about)
       end
@@ -221,7 +222,7 @@ local function jump(step, here)
   local all = review and review.hunks or {}
   if not all[1] then
     return notify.aside("no hunks are left to review")
-  elseif vim.bo.buftype ~= "" or sessions.get(api.nvim_get_current_buf()) then
+  elseif vim.bo.buftype ~= "" or sessions.get(0) then
     vim.cmd.wincmd("p")
   end
   local index = find(all, step, here or false)
@@ -255,12 +256,10 @@ function actions.keep(hunk)
   local about = assert(review)
   hunk.line = line_of(hunk)
   table.insert(about.kept, hunk)
-  set_hunks(
-    about,
-    vim.tbl_filter(function(other)
-      return other ~= hunk
-    end, about.hunks)
-  )
+  local others = vim.tbl_filter(function(other)
+    return other ~= hunk
+  end, about.hunks)
+  set_hunks(about, others)
   move_on(api.nvim_get_current_buf())
 end
 
@@ -292,9 +291,7 @@ end
 ---@param file string
 ---@param on_text fun(text: string?)
 local function old_text_of(file, on_text)
-  local hunk = vim.iter(review and review.hunks or {}):find(function(each)
-    return each.file == file
-  end)
+  local hunk = first_of(file)
   if not hunk then
     return on_text(nil)
   end

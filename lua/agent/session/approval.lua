@@ -105,16 +105,8 @@ end
 ---@return agent.Region?
 function M.find_call(approval)
   local buf = approval.owner.buf
-  local message = approval.call and structure.message_at(buf, vim.api.nvim_buf_line_count(buf) - 1)
-  while message do
-    local region = vim.iter(structure.regions(buf, message.first, message.last)):rfind(function(candidate)
-      return structure.attributes(candidate.open).id == approval.call
-    end)
-    if region then
-      return region
-    end
-    message = message.first > 0 and structure.message_at(buf, message.first - 1) or nil
-  end
+  local row = structure.find_marker(buf, vim.api.nvim_buf_line_count(buf), -1, "tool", approval.call)
+  return row and structure.region_at(buf, row)
 end
 
 local DIFF_GROUPS = { ["+"] = "Added", ["-"] = "Removed", ["@"] = "AgentHint" }

@@ -18,6 +18,7 @@ local REDIRECTED = "another program put a link in the file's place: remove it, o
 M.INTERRUPTED =
   { "<!-- agent:error -->", "This reply was interrupted. Send again to continue it.", "<!-- /agent:error -->" }
 
+local STREAM_INTERVAL_MS = 600
 local ENDINGS = { unix = "\n", dos = "\r\n", mac = "\r" }
 
 --- The buffer's lines, and the undelivered messages at the end of the draft: after a crash they are found there.
@@ -155,6 +156,7 @@ end
 
 ---@param session agent.Session
 ---@param err string?
+---@return string? err
 local function report(session, err)
   if err ~= session.save_error then
     session.save_error = err
@@ -163,6 +165,7 @@ local function report(session, err)
       notify.aside(("%s is not saved: %s"):format(sessions.title(session), err), vim.log.levels.WARN)
     end
   end
+  return err
 end
 
 --- Saves before it returns.
@@ -176,14 +179,36 @@ function M.save_now(session, interrupted)
   report(session, err)
 end
 
+--- Saves without waiting for the disk.
+---@param session agent.Session
+---@param callback? fun(err: string?) Runs once the present text is in the file, which may be at once
+function M.save(session, callback)
+  callback = callback or function() end
+  local staged, err = stage(session)
+  if not staged then
+    return callback(report(session, err))
+  end
+  local tick, stamp, name = revision(session), session.stamp, api.nvim_buf_get_name(session.buf)
+  local function on_synced(sync_error)
+    if not sessions.is_open(session) then
+      file.discard(staged)
+      return callback("the session was closed")
+    elseif stamp ~= session.stamp or name ~= api.nvim_buf_get_name(session.buf) or not vim.bo[session.buf].modified then
+      file.discard(staged) -- another save, a `:write` or a reload came in between
+      return M.save(session, callback)
+    end
+    callback(report(session, commit(session, staged, tick, sync_error)))
+  end
+  vim.uv.fs_fsync(staged.fd, lock.schedule_wrap(on_synced))
+end
+
 --- Writes the rows from `first` on over the file's end, with the reply marked as interrupted. The file must hold the
 --- rows above as they are.
 ---@param session agent.Session
 ---@param first integer
 ---@return boolean saved
-function M.save_end(session, first)
-  local buf, options = session.buf, vim.bo[session.buf]
-  local path = api.nvim_buf_get_name(buf)
+local function save_end(session, first)
+  local buf, options, path = session.buf, vim.bo[session.buf], api.nvim_buf_get_name(session.buf)
   if not file.is_utf8(buf) or options.readonly or file.stamp(path) ~= session.stamp then
     return false
   end
@@ -195,36 +220,41 @@ function M.save_end(session, first)
   return is_saved
 end
 
---- Saves without waiting for the disk.
+--- Saves a reply for as long as it streams in. Once the file is known to hold the history, only its end is written.
 ---@param session agent.Session
----@param callback? fun(err: string?) Runs once the present text is in the file, which may be at once
-function M.save(session, callback)
-  callback = callback or function() end
-  local staged, err = stage(session)
-  if not staged then
-    report(session, err)
-    return callback(err)
+---@param job agent.Job
+function M.follow_stream(session, job)
+  local buf, timer = session.buf, assert(vim.uv.new_timer())
+  local history = job.stream:position()[1] -- the rows up to this one are never written in place
+  local same_above = 0 -- the file is known to hold the rows above this one
+  local format, version, is_saving
+  api.nvim_buf_attach(buf, false, {
+    on_lines = function(_, _, _, first)
+      same_above = math.min(same_above, first)
+      return session.job ~= job
+    end,
+  })
+  local function save()
+    if session.job ~= job or job.abandoned or not sessions.is_open(session) then
+      return timer:is_closing() or timer:close()
+    end
+    local options, anchor = vim.bo[buf], job.stream:position()[1]
+    local format_now = options.fileformat .. tostring(options.bomb)
+    if is_saving or session.state.activity == "tools" or version == vim.b[buf].changedtick .. (session.stamp or "") then
+      return -- a round of calls asks for its own saves
+    elseif same_above > history and format == format_now and save_end(session, math.min(same_above, anchor)) then
+      same_above, version = anchor, vim.b[buf].changedtick .. session.stamp
+    elseif job.stream:has_reply() then
+      is_saving, same_above, options.modified = true, anchor, true
+      M.save(session, function(err)
+        is_saving, format = false, not err and options.fileformat .. tostring(options.bomb) == format_now and format_now
+        if format and session.job == job and same_above > history then -- this adds the mark
+          save_end(session, same_above)
+        end
+      end)
+    end
   end
-  local tick, stamp, name = revision(session), session.stamp, api.nvim_buf_get_name(session.buf)
-  vim.uv.fs_fsync(
-    staged.fd,
-    lock.schedule_wrap(function(sync_error)
-      if not sessions.is_open(session) then
-        file.discard(staged)
-        return callback("the session was closed")
-      elseif
-        stamp ~= session.stamp
-        or name ~= api.nvim_buf_get_name(session.buf)
-        or not vim.bo[session.buf].modified
-      then
-        file.discard(staged) -- another save, a `:write` or a reload came in between
-        return M.save(session, callback)
-      end
-      err = commit(session, staged, tick, sync_error)
-      report(session, err)
-      callback(err)
-    end)
-  )
+  timer:start(STREAM_INTERVAL_MS, STREAM_INTERVAL_MS, lock.schedule_wrap(save))
 end
 
 return M

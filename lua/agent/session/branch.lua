@@ -4,7 +4,6 @@ local document = require("agent.document")
 local edits = require("agent.session.edits")
 local job = require("agent.session.job")
 local notify = require("agent.util.notify")
-local patch = require("agent.util.patch")
 local sessions = require("agent.session")
 local structure = require("agent.document.structure")
 local turn = require("agent.session.turn")
@@ -28,20 +27,6 @@ function M.line(session)
   return session.buf == api.nvim_get_current_buf() and vim.fn.line(".") or api.nvim_buf_line_count(session.buf)
 end
 
---- Leaves the buffer with one draft: a prompt that the branch ends in, or else an empty one.
----@param buf integer
-local function end_with_draft(buf)
-  local row = document.anchor_row(buf)
-  local message, draft = structure.message_at(buf, row), document.draft_row(buf)
-  patch.reopen_undo_step(buf)
-  if not draft then
-    document.open_draft(buf, row)
-  elseif draft > row and message and message.role == "user" then
-    api.nvim_buf_set_lines(buf, row + 1, -1, true, {})
-  end
-  patch.close_undo_step(buf)
-end
-
 --- The cursor goes to the prompt, so that the same key goes on through the same alternatives.
 ---@param buf integer
 ---@param line integer
@@ -58,29 +43,20 @@ end
 --- Without a target, the files go to where the text is.
 ---@param session agent.Session
 ---@param target? agent.BranchTarget
----@param on_done? fun()
-function M.switch(session, target, on_done)
+function M.switch(session, target)
   local started
-  started = job.run(session, {
-    method = "branch/switch",
-    params = target,
-    on_done = function(outcome)
-      if outcome.status ~= "completed" or not sessions.is_open(session) or session.job then
-        return
-      end
-      end_with_draft(session.buf)
-      edits.forget(session)
-      if outcome.prompt_line then
-        show_prompt(session.buf, outcome.prompt_line)
-      end
-      sessions.changed(session)
-      if typed_ahead[started] then
-        M.step(session, typed_ahead[started])
-      elseif on_done then
-        on_done()
-      end
-    end,
-  })
+  local function on_completed(_, outcome)
+    document.end_with_draft(session.buf)
+    edits.forget(session)
+    if outcome.prompt_line then
+      show_prompt(session.buf, outcome.prompt_line)
+    end
+    sessions.changed(session)
+    if typed_ahead[started] then
+      M.step(session, typed_ahead[started])
+    end
+  end
+  started = job.run(session, { method = "branch/switch", params = target, on_completed = on_completed })
 end
 
 ---@param session agent.Session
@@ -104,8 +80,7 @@ function M.retry(session, args)
     return notify.warn("the number of attempts starts at 1")
   end
   local buf = session.buf
-  local draft = document.draft_row(buf)
-  local row = draft and select(2, structure.trim(buf, 0, draft - 1)) or document.anchor_row(buf)
+  local draft, row = document.draft_row(buf), document.history_end(buf)
   local last = structure.message_at(buf, row)
   if not last or last.role == "system" then
     return notify.info("nothing has been answered yet")

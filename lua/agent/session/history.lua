@@ -18,19 +18,7 @@ local LOOKS_ONLY = { read = true, search = true, glob = true, lsp = true, fetch 
 ---@param params table
 ---@param on_done? fun(session: agent.Session, outcome: agent.Outcome)
 local function rewrite(session, method, params, on_done)
-  job.run(session, {
-    method = method,
-    params = params,
-    on_done = function(outcome)
-      if outcome.status == "completed" and sessions.is_open(session) and not session.job then
-        edits.check(session)
-      end
-      if on_done then
-        on_done(session, outcome)
-      end
-    end,
-  })
-  sessions.changed(session)
+  job.run(session, { method = method, params = params, on_completed = edits.check, on_done = on_done })
 end
 
 --- Lines count from 1.

@@ -136,10 +136,10 @@ function M.visit(session)
   last_visited = session.buf
 end
 
----@param buf? integer
+---@param buf? integer 0 for the current one
 ---@return agent.Session?
 function M.get(buf)
-  return by_buf[buf]
+  return by_buf[buf == 0 and vim.api.nvim_get_current_buf() or buf]
 end
 
 --- Whether its text is there to read and change.

@@ -10,7 +10,6 @@ local keys = require("agent.keys")
 local notify = require("agent.util.notify")
 local patch = require("agent.util.patch")
 local remote = require("agent.session.remote")
-local stream_save = require("agent.session.stream_save")
 local sessions = require("agent.session")
 
 local api = vim.api
@@ -35,11 +34,13 @@ local STOP_PATIENCE_MS = 3000
 ---@field abandoned? string Why the rest of its text is dropped
 ---@field watch? integer An autocommand
 
+--- Both callbacks wait until the result is saved.
 ---@class (exact) agent.JobSpec
 ---@field method string A request that takes a document
 ---@field params? table
 ---@field row? integer The document's last row, if that is not the usual one
----@field on_done? fun(outcome: agent.Outcome) Runs once the result is saved, even if the session was closed
+---@field on_completed? fun(session: agent.Session, outcome: agent.Outcome) Runs if the session is then open and idle
+---@field on_done? fun(session: agent.Session, outcome: agent.Outcome) Runs after that, even if it was closed
 
 --- Force ends the turns of all sessions, so an impatient second press is not enough for it.
 ---@param session agent.Session
@@ -154,8 +155,8 @@ end
 ---@param job agent.Job
 ---@param err string?
 ---@param result table?
----@param on_done fun(outcome: agent.Outcome)
-local function finish(session, job, err, result, on_done)
+---@param spec agent.JobSpec
+local function finish(session, job, err, result, spec)
   ---@type agent.Outcome
   local outcome = vim.tbl_extend("keep", result or {}, { status = err and "failed" or "completed", error = err })
   pcall(api.nvim_del_autocmd, job.watch) -- it went with a wiped buffer
@@ -177,13 +178,17 @@ local function finish(session, job, err, result, on_done)
   session.job = nil
   sessions.emit("ended", session)
   sessions.update_state(session, { activity = "idle" })
+  local function call_back()
+    if spec.on_completed and outcome.status == "completed" and sessions.is_open(session) and not session.job then
+      spec.on_completed(session, outcome)
+    end
+    return spec.on_done and spec.on_done(session, outcome)
+  end
   if not is_open then
-    return on_done(outcome)
+    return call_back()
   end
   explain(session, job, outcome, err ~= nil or not job.stream.written or outcome.status == "setup")
-  autosave.save(session, function()
-    on_done(outcome)
-  end)
+  autosave.save(session, call_back)
 end
 
 --- Follows what the user does to the buffer, until the job is settled.
@@ -235,11 +240,11 @@ function M.run(session, spec)
   sessions.clear_notices(session)
   watch_buffer(session, job)
   if spec.method == "turn/send" then
-    stream_save.start(session, job)
+    autosave.follow_stream(session, job)
   end
   local params = vim.tbl_extend("force", spec.params or {}, { text = remote.text(session, row) })
   local function on_answer(err, result)
-    finish(session, job, err, result, spec.on_done or function() end)
+    finish(session, job, err, result, spec)
   end
   remote.prepare(session, function(err)
     if err or job.stopping then
@@ -248,6 +253,7 @@ function M.run(session, spec)
       remote.request(session, spec.method, params, on_answer)
     end
   end)
+  sessions.changed(session)
   return job
 end
 

@@ -78,7 +78,7 @@ end
 local previous
 vim.on_key(function(key)
   local is_command = (key == "u" or key == CTRL_R) and previous ~= CTRL_W and api.nvim_get_mode().mode == "n"
-  local session = is_command and sessions.get(api.nvim_get_current_buf())
+  local session = is_command and sessions.get(0)
   previous = key
   if session and session.job then
     session.job.stream:is_intact() -- which sees to an earlier `u` among keys that came at once

@@ -79,12 +79,10 @@ end
 ---@param mode string
 function M.set_mode(session, mode)
   session.mode = mode
-  M.prepare(session, function(err)
-    if err then
-      return notify.warn(err)
-    end
+  local tell = notify.unless_failed(function()
     backend.notify("session/mode", { session = session.buf, mode = mode })
   end)
+  M.prepare(session, tell)
 end
 
 --- Has a session that was saved before its first turn listed with the others.
@@ -116,12 +114,9 @@ function M.request(session, method, params, callback)
     if err then
       return callback(err)
     end
-    local common = { session = session.buf, path = api.nvim_buf_get_name(session.buf), cwd = sessions.cwd(session) }
-    backend.request(
-      method,
-      vim.tbl_extend("force", params, common, { text = text, tools = tools.definitions(), editor = source.report() }),
-      callback
-    )
+    local about = { session = session.buf, path = api.nvim_buf_get_name(session.buf), cwd = sessions.cwd(session) }
+    about.text, about.tools, about.editor = text, tools.definitions(), source.report()
+    backend.request(method, vim.tbl_extend("force", params, about), callback)
   end)
 end
 
@@ -131,12 +126,7 @@ end
 ---@param params table
 ---@param on_result fun(result: any)
 function M.ask(session, method, params, on_result)
-  M.request(session, method, params, function(err, result)
-    if err then
-      return notify.warn(err)
-    end
-    on_result(result)
-  end)
+  M.request(session, method, params, notify.unless_failed(on_result))
 end
 
 return M

@@ -40,14 +40,7 @@ end
 ---@param params? table More for `turn/send`
 ---@return agent.Job?
 function M.start(session, row, params)
-  local started = job.run(session, {
-    method = "turn/send",
-    params = params,
-    row = row,
-    on_done = function(outcome)
-      M.on_done(session, outcome)
-    end,
-  })
+  local started = job.run(session, { method = "turn/send", params = params, row = row, on_done = M.on_done })
   if started then
     edits.forget(session)
     sessions.update_state(session, { activity = "waiting" })

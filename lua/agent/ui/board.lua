@@ -35,10 +35,8 @@ local function draw(win)
   add({ { "Waiting", "AgentLabel" } })
   for _, session in ipairs(sessions.all()) do
     for _, approval in ipairs(session.approvals) do
-      add(
-        { { "! ", "AgentApproval" }, { sessions.title(session) }, { "  " .. (session.state.mode or ""), "AgentHint" } },
-        approval
-      )
+      local mode = { "  " .. (session.state.mode or ""), "AgentHint" }
+      add({ { "! ", "AgentApproval" }, { sessions.title(session) }, mode }, approval)
       for _, row in ipairs(approvals.describe(approval, width)) do
         add({ { "  " }, row }, approval)
       end
@@ -68,7 +66,7 @@ local function refresh()
   draw(win)
   for first = 1, api.nvim_buf_line_count(assert(board)) do
     if approval and not approval.outcome and shown[first] == approval then
-      return vim.fn.win_execute(win, tostring(first + offset))
+      return api.nvim_win_set_cursor(win, { math.min(first + offset, vim.fn.line("$", win)), 0 })
     end
   end
   api.nvim_win_set_cursor(win, { 1, 0 })
@@ -117,12 +115,6 @@ end
 
 sessions.on("asked", refresh)
 sessions.on("settled", refresh)
-
-api.nvim_create_autocmd("WinResized", {
-  group = api.nvim_create_augroup("agent.board", {}),
-  callback = function()
-    refresh()
-  end,
-})
+api.nvim_create_autocmd("WinResized", { group = api.nvim_create_augroup("agent.board", {}), callback = refresh })
 
 return M

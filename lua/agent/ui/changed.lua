@@ -10,7 +10,7 @@ local M = {}
 
 local MAX_NAMES = 8
 
----@type table<agent.Session, string[]> The ids of the running job's turns that made calls
+---@type table<agent.Session, string[]> The ids of the running job's turns that made calls, newest first
 local turns = setmetatable({}, { __mode = "k" })
 ---@type table<agent.Session, string> The last detached turn whose changes were told
 local told = setmetatable({}, { __mode = "k" })
@@ -27,13 +27,9 @@ local function names(paths)
 end
 
 sessions.on("call/start", function(session)
-  turns[session] = turns[session] or {}
-  if
-    session.job
-    and session.job.method == "turn/send"
-    and not vim.list_contains(turns[session], session.state.turn)
-  then
-    table.insert(turns[session], 1, session.state.turn)
+  local ids = turns[session] or {}
+  if session.job and session.job.method == "turn/send" and ids[1] ~= session.state.turn then
+    turns[session] = { session.state.turn, unpack(ids) }
   end
 end)
 

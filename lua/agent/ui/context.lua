@@ -34,7 +34,7 @@ local function name_of(buf, entry)
   end
   local line = structure.line(buf, entry.first - 1)
   local marker = structure.marker(line)
-  local about = marker and marker.attributes or {}
+  local about = marker and structure.attributes(marker) or {}
   local args = type(about.args) == "table" and about.args or about
   local subject = args.command or args.pattern or args.query or args.url or args.task or args.path
   if subject == "" or marker and not subject and not about.name then -- it stands below

@@ -97,49 +97,35 @@ end
 ---@param session agent.Session
 ---@return agent.Styled[][]
 local function message_lines(session)
-  local messages = vim.list_slice(session.notices, math.max(#session.notices - MAX_NOTICES + 1, 1))
-  if session.state.setup then
-    table.insert(messages, 1, { session.state.setup, "AgentWarning" })
-    if not session.state.model or session.state.setup:find("API key") then
-      table.insert(
-        messages,
-        2,
-        { ("Press %s to connect a provider."):format(keys.label("connect") or "g?"), "AgentKey" }
-      )
+  local buf, state, lines, width = session.buf, session.state, {}, nil
+  local function add(message, group, is_cut)
+    width = width or message and room(buf)
+    for _, row in ipairs(not message and {} or is_cut and { text.fit(message, width) } or text.wrap(message, width)) do
+      table.insert(lines, { { BAR .. row, group } })
     end
   end
-  if session.save_error then
-    table.insert(messages, { "Not saved: " .. session.save_error, "AgentDanger" })
+  add(state.setup, "AgentWarning")
+  if state.setup and (not state.model or state.setup:find("API key")) then
+    add(("Press %s to connect a provider."):format(keys.label("connect") or "g?"), "AgentKey")
   end
-  local last = not session.job
-    and not session.state.elsewhere
-    and structure.region_at(session.buf, math.max(document.anchor_row(session.buf), 0))
+  for i = math.max(#session.notices - MAX_NOTICES + 1, 1), #session.notices do
+    add(unpack(session.notices[i]))
+  end
+  add(session.save_error and "Not saved: " .. session.save_error, "AgentDanger")
+  local anchor = document.anchor_row(buf)
+  local last = not session.job and not state.elsewhere and structure.region_at(buf, math.max(anchor, 0))
   if last and last.kind == "tool" and not last.close then
-    table.insert(
-      messages,
-      { "This call has no result yet. If it was interrupted, send again to go on.", "AgentWarning" }
-    )
+    add("This call has no result yet. If it was interrupted, send again to go on.", "AgentWarning")
   end
-  local unsaved, streaming = changed.unsaved_line(session), winbar.streaming_call(session)
-  messages[#messages + 1] = unsaved and { unsaved, "AgentWarning" }
-  messages[#messages + 1] = streaming and { streaming, "AgentBusy" }
-  if document.anchor_row(session.buf) < 0 and not session.state.setup and keys.label("send") then
-    local menu = keys.label("help") and (" %s opens the menu."):format(keys.label("help")) or ""
-    table.insert(
-      messages,
-      { ("Write your message below, and send it with %s.%s"):format(keys.label("send"), menu), "AgentHint" }
-    )
+  add(changed.unsaved_line(session), "AgentWarning")
+  add(winbar.streaming_call(session), "AgentBusy")
+  local send, help = anchor < 0 and not state.setup and keys.label("send"), anchor < 0 and keys.label("help")
+  if send then
+    local menu = help and (" %s opens the menu."):format(help) or ""
+    add(("Write your message below, and send it with %s.%s"):format(send, menu), "AgentHint")
   end
-  local waiting = session.scratch and require("agent.session.queue").waiting(session) or {}
-  local lines, width = {}, (#messages > 0 or #waiting > 0) and room(session.buf) or 0
-  for _, message in ipairs(messages) do
-    for _, row in ipairs(text.wrap(message[1], width)) do
-      table.insert(lines, { { BAR .. row, message[2] } })
-    end
-  end
-  for _, section in ipairs(waiting) do
-    local summary = ("%s: %s"):format(section.kind, text.one_line(section.text))
-    table.insert(lines, { { BAR .. text.fit(summary, width), "AgentHint" } })
+  for _, section in ipairs(session.scratch and require("agent.session.queue").waiting(session) or {}) do
+    add(("%s: %s"):format(section.kind, text.one_line(section.text)), "AgentHint", true)
   end
   return lines
 end

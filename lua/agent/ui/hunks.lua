@@ -117,8 +117,8 @@ local function draw_run(hunk, row, old, new)
     priority = SIGN_PRIORITY,
   })
   if #old > 0 then
-    local options = { virt_lines = virtual_lines(old, old_spans), virt_lines_above = row <= last }
-    put(hunk, math.min(row, last), 0, vim.tbl_extend("error", options, { virt_lines_overflow = "scroll" }))
+    local lines, above = virtual_lines(old, old_spans), row <= last
+    put(hunk, math.min(row, last), 0, { virt_lines = lines, virt_lines_above = above, virt_lines_overflow = "scroll" })
   end
   put(hunk, row, 0, { end_row = row + #new, hl_group = "AgentHunkNew", hl_eol = true, priority = 90 })
   for line, spans in pairs(new_spans) do
@@ -151,12 +151,8 @@ local function draw(hunk)
   hunk.drawn = text
   for _, run in ipairs(patch.differences(hunk.old, new)) do
     local at, removed, from, added = unpack(run)
-    draw_run(
-      hunk,
-      first + from,
-      vim.list_slice(hunk.old, at + 1, at + removed),
-      vim.list_slice(new, from + 1, from + added)
-    )
+    local old = vim.list_slice(hunk.old, at + 1, at + removed)
+    draw_run(hunk, first + from, old, vim.list_slice(new, from + 1, from + added))
   end
   if hunk.note then
     put(hunk, first, 0, { virt_text = { { hunk.note, "AgentHint" } } })

@@ -87,10 +87,8 @@ end
 ---@param session agent.Session
 ---@param call { id: string, name: string?, failed: boolean, ms: number }
 function M.on_end(session, call)
-  write_line(
-    session,
-    ("%s %s · %.1fs\n"):format(call.failed and "✗" or "✓", call.name or call.id, (call.ms or 0) / 1000)
-  )
+  local icon = call.failed and "✗" or "✓"
+  write_line(session, ("%s %s · %.1fs\n"):format(icon, call.name or call.id, (call.ms or 0) / 1000))
 end
 
 ---@param session agent.Session
@@ -99,9 +97,8 @@ function M.open(session)
   tail.buf = panel.get("live", session.buf, panel.read_only)
   keys.map(tail.buf, "stop")
   window.show_panel(tail.buf, { height = HEIGHT })
-  vim.cmd(
-    [[syntax match AgentBusy /^● .*/ | syntax match AgentHint /^✓ .*s$/ | syntax match AgentDanger /^✗ .*s$/]]
-  )
+  vim.cmd("syntax match AgentBusy /^● .*/")
+  vim.cmd("syntax match AgentHint /^✓ .*s$/ | syntax match AgentDanger /^✗ .*s$/")
   vim.cmd("normal! G")
   draw(tail)
 end

@@ -18,7 +18,7 @@ local M = {}
 ---@param items T[]
 ---@param format fun(item: T): string
 ---@param on_choice fun(item: T)
-local function pick(what, items, format, on_choice)
+function M.pick(what, items, format, on_choice)
   if #items == 0 then
     return notify.info("there are no " .. what)
   end
@@ -36,23 +36,11 @@ local function pick(what, items, format, on_choice)
   end)
 end
 
---- Picks from the answer to a request.
----@param method string
----@param params table
----@param what string
----@param format fun(item: any): string
----@param on_choice fun(item: any)
-local function pick_remote(method, params, what, format, on_choice)
-  backend.ask(method, params, function(items)
-    pick(what, items, format, on_choice)
-  end)
-end
-
 ---@param what string
 ---@param list agent.Session[]
 local function pick_session(what, list)
-  pick(what, list, function(session)
-    local details = { sessions.title(session), winbar.activity(session).text, session.state.model or "" }
+  M.pick(what, list, function(session)
+    local details = { sessions.title(session), (winbar.activity(session)), session.state.model or "" }
     return table.concat(details, "  ") .. "  " .. sessions.name(session)
   end, function(session)
     if sessions.is_open(session) then
@@ -92,7 +80,7 @@ function M.model(session, options)
   local cwd, refresh = sessions.cwd(session), { name = "↻ Ask the providers for their newest models" }
   backend.ask("models/list", { cwd = cwd }, function(models)
     table.insert(models, refresh)
-    pick("models", models, function(model)
+    M.pick("models", models, function(model)
       local context = model.context and "  " .. text.tokens(model.context) or ""
       local price = model.input and model.output and ("  $%g in, $%g out"):format(model.input, model.output) or ""
       return model.name .. context .. price .. (model.name == session.state.model and "  (current)" or "")
@@ -114,7 +102,7 @@ end
 
 ---@param session agent.Session
 function M.effort(session)
-  pick("efforts", { "off", "low", "medium", "high", "max" }, tostring, function(effort)
+  M.pick("efforts", { "off", "low", "medium", "high", "max" }, tostring, function(effort)
     history.set(session, "effort", effort)
   end)
 end
@@ -146,7 +134,7 @@ function M.connect(session)
   end
   backend.ask("providers/list", { cwd = sessions.cwd(session) }, function(providers)
     table.insert(providers, { name = "chatgpt" })
-    pick("providers", providers, function(provider)
+    M.pick("providers", providers, function(provider)
       local how = provider.has_key and "connected"
         or provider.variable and "paste an API key"
         or "log in with your plan"
@@ -165,7 +153,7 @@ local MODES = {
 
 ---@param session agent.Session
 function M.mode(session)
-  pick("approval modes", MODES, function(mode)
+  M.pick("approval modes", MODES, function(mode)
     return ("%-9s  %s%s"):format(mode[1], mode[2], mode[1] == session.state.mode and "  (current)" or "")
   end, function(mode)
     local function set()
@@ -178,20 +166,6 @@ function M.mode(session)
     end
     notify.confirm("Let the model run anything, also outside the sandbox, without asking?", "Switch to full", set)
   end)
-end
-
----@param session agent.Session
----@param on_choice fun(template: { snippet?: string, name: string })
-function M.template(session, on_choice)
-  pick_remote("templates/list", { cwd = sessions.cwd(session) }, "templates or skills", function(template)
-    return ("/%s %s  %s"):format(template.name, template.hint or "", template.description or "")
-  end, on_choice)
-end
-
----@param session agent.Session
----@param on_choice fun(path: string)
-function M.file(session, on_choice)
-  pick_remote("files/list", { cwd = sessions.cwd(session) }, "files", tostring, on_choice)
 end
 
 return M

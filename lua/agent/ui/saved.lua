@@ -1,5 +1,6 @@
 -- Finds the saved sessions: the latest, one that the user picks, or those that hold some text.
 local backend = require("agent.backend")
+local file = require("agent.util.file")
 local notify = require("agent.util.notify")
 local sessions = require("agent.session")
 local text = require("agent.util.text")
@@ -29,11 +30,7 @@ function M.toggle()
   local shown = vim.tbl_filter(sessions.is_visible, own)
   for _, session in ipairs(shown) do
     for _, win in ipairs(api.nvim_tabpage_list_wins(0)) do
-      if
-        api.nvim_win_is_valid(win)
-        and api.nvim_win_get_buf(win) == session.buf
-        and not pcall(api.nvim_win_hide, win)
-      then
+      if vim.fn.winbufnr(win) == session.buf and not pcall(api.nvim_win_hide, win) then
         local other = vim.fn.bufnr("#")
         vim.cmd(vim.fn.buflisted(other) == 1 and not sessions.get(other) and "buffer #" or "enew")
       end
@@ -88,7 +85,7 @@ local function preview(saved)
   local handle, tail = io.open(saved.path, "rb"), "The file is gone."
   if handle then
     local is_cut = handle:seek("set", math.max(handle:seek("end") - PREVIEW_BYTES, 0)) > 0
-    tail = handle:read("*a"):gsub("^\239\187\191", ""):gsub("\r\n", "\n"):gsub("\n# @user%s*$", "")
+    tail = handle:read("*a"):gsub("^" .. file.BOM, ""):gsub("\r\n", "\n"):gsub("\n# @user%s*$", "")
     handle:close()
     if is_cut then -- perhaps inside a region
       tail = tail:match("\n(# @user\n.*)") or ("# @assistant\n\n…" .. (tail:match("\n<!%-%- agent:.*") or tail))

@@ -54,77 +54,37 @@ function M.streaming_call(session)
 end
 
 ---@param session agent.Session
----@return agent.Segment
+---@return string text, string group, string? short
 function M.activity(session)
-  local call = session.calls[#session.calls]
+  local call, state = session.calls[#session.calls], session.state
   if session.job and session.job.stopping then
-    return { text = "● stopping", group = "AgentBusy", rank = 0 }
+    return "● stopping", "AgentBusy"
   elseif session.approvals[1] then
-    return { text = "! needs approval", short = "! approve", group = "AgentApproval", rank = 0 }
+    return "! needs approval", "AgentApproval", "! approve"
   elseif call then
     local time = text.duration((vim.uv.now() - call.started) / 1000)
     local name = text.one_line(call.name) .. (#session.calls > 1 and " +" .. #session.calls - 1 or "")
     local subject = text.fit(text.one_line((call.subject or ""):sub(1, 200)), 30)
-    local long, short = ("● %s %s %s"):format(name, subject, time), ("● %s %s"):format(name, time)
-    return { text = long, short = short, group = "AgentBusy", rank = 0 }
+    return ("● %s %s %s"):format(name, subject, time), "AgentBusy", ("● %s %s"):format(name, time)
   elseif session.job then
-    local activity = ACTIVITIES[session.state.activity] or session.state.activity or "working"
-    return {
-      text = "● " .. (M.streaming_call(session) or activity),
-      short = "● " .. activity,
-      group = "AgentBusy",
-      rank = 0,
-    }
-  elseif session.state.elsewhere then
-    return { text = "● running detached", short = "● detached", group = "AgentBusy", rank = 0 }
+    local activity = ACTIVITIES[state.activity] or state.activity or "working"
+    return "● " .. (M.streaming_call(session) or activity), "AgentBusy", "● " .. activity
+  elseif state.elsewhere then
+    return "● running detached", "AgentBusy", "● detached"
   elseif session.save_error then
-    return { text = "! not saved", group = "AgentDanger", rank = 0 }
-  elseif session.state.astray then
+    return "! not saved", "AgentDanger"
+  elseif state.astray then
     local remedy = require("agent.keys").label("sync") or ":AgentBranch sync"
-    return {
-      text = "! files differ from the text: " .. remedy,
-      short = "! files differ",
-      group = "AgentWarning",
-      rank = 0,
-    }
-  elseif session.state.setup then
-    return { text = "! needs set-up", group = "AgentWarning", rank = 0 }
+    return "! files differ from the text: " .. remedy, "AgentWarning", "! files differ"
+  elseif state.setup then
+    return "! needs set-up", "AgentWarning"
   end
-  return { text = "○ idle", group = "AgentHint", rank = 0 }
-end
-
----@param state agent.State
----@return agent.Segment?
-local function gauge(state)
-  if (state.context or 0) > 0 and (state.context_limit or 0) > 0 then
-    local share = state.context / state.context_limit
-    local filled = math.min(math.floor(share * GAUGE_CELLS + 0.5), GAUGE_CELLS)
-    local percent = ("%d%%"):format(math.ceil(share * 100))
-    local bar = ("█"):rep(filled) .. ("░"):rep(GAUGE_CELLS - filled)
-    local group = share >= 0.8 and "AgentWarning" or "AgentHint"
-    return { text = ("ctx %s %s"):format(bar, percent), short = "ctx " .. percent, group = group, rank = 4 }
-  end
-end
-
----@param usage? agent.Usage
----@return agent.Segment[]
-local function spending(usage)
-  if not usage or (usage.input or 0) == 0 then
-    return {}
-  end
-  local segments = { { text = ("↑%s ↓%s"):format(text.tokens(usage.input), text.tokens(usage.output)), rank = 8 } }
-  if (usage.cached or 0) > 0 then
-    table.insert(segments, { text = ("%d%% cached"):format(100 * usage.cached / usage.input), rank = 9 })
-  end
-  if (usage.cost or 0) > 0 then
-    table.insert(segments, { text = text.dollars(usage.cost), rank = 6 })
-  end
-  return segments
+  return "○ idle", "AgentHint"
 end
 
 ---@param session agent.Session
----@return agent.Segment?
-local function others(session)
+---@return integer waiting, integer running Of the other sessions
+local function count_others(session)
   local waiting, running = 0, 0
   for _, other in ipairs(sessions.all()) do
     if other ~= session and other.approvals[1] then
@@ -133,29 +93,45 @@ local function others(session)
       running = running + 1
     end
   end
-  if waiting > 0 then
-    local long = ("+%d waiting"):format(waiting) .. (running > 0 and (", %d running"):format(running) or "")
-    return { text = long, short = ("+%d!"):format(waiting), group = "AgentApproval", rank = 2 }
-  elseif running > 0 then
-    return { text = ("+%d running"):format(running), short = ("+%d●"):format(running), group = "AgentBusy", rank = 7 }
-  end
+  return waiting, running
 end
 
 ---@param session agent.Session
 ---@return agent.Segment[] segments The activity first
 local function segments_of(session)
-  local state, segments = session.state, { M.activity(session) }
+  local state, usage, segments = session.state, session.state.usage, {}
+  local function add(rank, long, group, short)
+    table.insert(segments, { rank = rank, text = long, group = group, short = short })
+  end
+  add(0, M.activity(session))
   if state.model then
-    local model = text.one_line(state.model)
-    table.insert(segments, { text = model, short = model:match("[^/]*$"), rank = 3 })
+    add(3, text.one_line(state.model), nil, text.one_line(state.model):match("[^/]*$"))
   end
-  vim.list_extend(segments, spending(state.usage))
-  segments[#segments + 1] = gauge(state)
+  if usage and (usage.input or 0) > 0 then
+    add(8, ("↑%s ↓%s"):format(text.tokens(usage.input), text.tokens(usage.output)))
+    if (usage.cached or 0) > 0 then
+      add(9, ("%d%% cached"):format(100 * usage.cached / usage.input))
+    end
+    if (usage.cost or 0) > 0 then
+      add(6, text.dollars(usage.cost))
+    end
+  end
+  if (state.context or 0) > 0 and (state.context_limit or 0) > 0 then
+    local share = state.context / state.context_limit
+    local filled = math.min(math.floor(share * GAUGE_CELLS + 0.5), GAUGE_CELLS)
+    local bar, percent = ("█"):rep(filled) .. ("░"):rep(GAUGE_CELLS - filled), math.ceil(share * 100) .. "%"
+    add(4, ("ctx %s %s"):format(bar, percent), share >= 0.8 and "AgentWarning" or nil, "ctx " .. percent)
+  end
   if state.mode then
-    local is_full = state.mode == "full"
-    table.insert(segments, { text = state.mode, group = is_full and "AgentDanger" or nil, rank = is_full and 1 or 5 })
+    add(state.mode == "full" and 1 or 5, state.mode, state.mode == "full" and "AgentDanger" or nil)
   end
-  segments[#segments + 1] = others(session)
+  local waiting, running = count_others(session)
+  if waiting > 0 then
+    local also = running > 0 and (", %d running"):format(running) or ""
+    add(2, ("+%d waiting%s"):format(waiting, also), "AgentApproval", ("+%d!"):format(waiting))
+  elseif running > 0 then
+    add(7, ("+%d running"):format(running), "AgentBusy", ("+%d●"):format(running))
+  end
   return segments
 end
 
@@ -212,11 +188,11 @@ end
 --- The 'winbar' of the window being drawn.
 ---@return string
 function M.render()
-  local session, width = sessions.get(api.nvim_get_current_buf()), api.nvim_win_get_width(0) - 3
+  local session, width = sessions.get(0), api.nvim_win_get_width(0) - 3
   if not session then
     return ""
   end
-  local key = ("%d %d %s"):format(session.buf, width, M.activity(session).text)
+  local key = ("%d %d %s"):format(session.buf, width, (M.activity(session)))
   rendered[key] = rendered[key] or layout(session, width)
   return rendered[key]
 end
@@ -224,10 +200,7 @@ end
 ---@param buf? integer
 ---@return string
 function M.status(buf)
-  local session = sessions.current()
-  if buf and buf ~= 0 then
-    session = sessions.get(buf)
-  end
+  local session = (buf or 0) == 0 and sessions.current() or sessions.get(buf)
   if not session then
     return ""
   end

@@ -29,7 +29,7 @@ local function make_room(mods)
   mods = mods or ""
   if vim.fn.match(mods, [[\vtab|vertical|horizontal|left|right]]) >= 0 then
     vim.cmd(mods .. " split")
-  elseif vim.wo.winfixbuf or not (is_blank() or sessions.get(api.nvim_get_current_buf())) then
+  elseif vim.wo.winfixbuf or not (is_blank() or sessions.get(0)) then
     local split = vim.o.columns >= SIDE_BY_SIDE_COLUMNS and "botright vsplit" or "botright split"
     vim.cmd(config.options.open or split)
   end

@@ -21,6 +21,18 @@ function M.aside(message, level)
   M.info(text.fit(text.one_line(message), vim.v.echospace - #"agent: "), level)
 end
 
+--- A callback that shows the user an error, and passes on only a result.
+---@param on_result fun(result: any)
+---@return fun(err: string?, result: any)
+function M.unless_failed(on_result)
+  return function(err, result)
+    if err then
+      return M.warn(err)
+    end
+    on_result(result)
+  end
+end
+
 --- Asks before a grave step. The first choice, which a hasty <CR> takes, is to cancel.
 ---@param question string
 ---@param verb string

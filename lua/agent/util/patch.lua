@@ -8,27 +8,6 @@ local M = {}
 ---@diagnostic disable-next-line: deprecated
 local diff = vim.text.diff or vim.diff
 
---- Where `old` and `new` differ.
----@param old string[]
----@param new string[]
----@return { row: integer, removed: integer, lines: string[] }[] hunks The last first, so that they apply in order
-function M.hunks(old, new)
-  local same, hunks = 0, {}
-  while old[same + 1] and old[same + 1] == new[same + 1] do
-    same = same + 1
-  end
-  local function rest(lines)
-    return #lines == same and "" or table.concat(lines, "\n", same + 1) .. "\n"
-  end
-  local found = diff(rest(old), rest(new), { result_type = "indices" }) --[[@as integer[][] ]]
-  for i = #found, 1, -1 do
-    local at, removed, from, added = unpack(found[i])
-    local lines = vim.list_slice(new, same + from, same + from + added - 1)
-    table.insert(hunks, { row = same + (removed == 0 and at or at - 1), removed = removed, lines = lines })
-  end
-  return hunks
-end
-
 --- The runs in which two lists of lines or words differ.
 ---@param old string[]
 ---@param new string[]
@@ -45,6 +24,18 @@ function M.differences(old, new)
     local at, removed, from, added = unpack(run)
     return { same + at - math.min(removed, 1), removed, same + from - math.min(added, 1), added }
   end, diff(rest(old), rest(new), { result_type = "indices" }) --[[@as integer[][] ]])
+end
+
+--- The edits that turn `old` into `new`.
+---@param old string[]
+---@param new string[]
+---@return { row: integer, removed: integer, lines: string[] }[] hunks The last first, so that they apply in order
+function M.hunks(old, new)
+  local runs, hunks = M.differences(old, new), {}
+  for i, run in ipairs(runs) do
+    hunks[#runs + 1 - i] = { row = run[1], removed = run[2], lines = vim.list_slice(new, run[3] + 1, run[3] + run[4]) }
+  end
+  return hunks
 end
 
 --- Changes the lines `old`, which begin at `row`, into `new`, and leaves those that they share untouched.

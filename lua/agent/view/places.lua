@@ -26,7 +26,7 @@ local DELIMITED = { "^([^:]+)():%d", '"([^"]+)()", line %d' }
 local function file_finder(cwd)
   cwd = cwd or sessions.directory()
   local found = {}
-  local session, bases = sessions.get(vim.api.nvim_get_current_buf()), {}
+  local session, bases = sessions.get(0), {}
   for _, folder in ipairs({ session and (session.state.folder or session.cwd) or cwd, cwd }) do
     vim.list_extend(bases, { folder, vim.fs.root(folder, ".git") })
   end
@@ -117,16 +117,6 @@ local function line_in_diff(diff, row)
   return line
 end
 
----A call names its subagent's session only once it has ended.
----@return string?
-local function running_child(id)
-  local session = sessions.get(vim.api.nvim_get_current_buf())
-  local call = vim.iter(session and session.calls or {}):find(function(running)
-    return running.id == id
-  end)
-  return call and call.child
-end
-
 ---The file that a call or an attachment is about; for a subagent, its session.
 ---@param region agent.Region
 ---@return agent.Place?
@@ -135,7 +125,10 @@ local function place_of_region(region, row, find_file)
   local args = type(attributes.args) == "table" and attributes.args or attributes
   local path, diff = find_file(args.path), structure.section(0, region, "diff")
   if not path then
-    local child = find_file(attributes.child or running_child(attributes.id))
+    for _, call in ipairs((sessions.get(0) or {}).calls or {}) do -- its marker names the child only once it has ended
+      attributes.child = attributes.child or call.id == attributes.id and call.child
+    end
+    local child = find_file(attributes.child)
     return child and { filename = child }
   elseif diff then
     return { filename = path, lnum = line_in_diff(diff, row) }
@@ -168,13 +161,6 @@ function M.go()
   end
 end
 
----The result of the call under the cursor, or else the message.
----@return agent.Span?
-local function span_to_list(row)
-  local region = structure.region_at(0, row)
-  return region and (structure.section(0, region, "result") or region) or structure.message_at(0, row)
-end
-
 ---@param lines string[]
 ---@return agent.Place[]
 local function places_in(lines, find_file)
@@ -196,10 +182,13 @@ function M.list_failures(check)
   end
 end
 
+---Lists the places in the result of the call under the cursor, or else in the message.
 function M.to_quickfix()
-  local span = span_to_list(vim.fn.line(".") - 1)
-  local places =
-    places_in(span and vim.api.nvim_buf_get_lines(0, span.first, span.last + 1, false) or {}, file_finder())
+  local row = vim.fn.line(".") - 1
+  local region = structure.region_at(0, row)
+  local span = region and (structure.section(0, region, "result") or region) or structure.message_at(0, row)
+  local lines = span and vim.api.nvim_buf_get_lines(0, span.first, span.last + 1, false) or {}
+  local places = places_in(lines, file_finder())
   if #places == 0 then
     return notify.warn("no file:line places here")
   end

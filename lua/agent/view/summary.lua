@@ -58,7 +58,7 @@ function M.tokens(buf, first, last)
     bytes = bytes
       + ((entry.kind == "image" or entry.type == "end" and entry.rest:find('"image":')) and IMAGE_BYTES or 0)
   end
-  local session = sessions.get(buf == 0 and vim.api.nvim_get_current_buf() or buf)
+  local session = sessions.get(buf)
   return "≈" .. ui_text.tokens(math.ceil(bytes / (session and session.state.token_bytes or USUAL_TOKEN_BYTES)))
 end
 
@@ -107,7 +107,7 @@ end
 
 ---Whether a call that has no end may still get one: a turn is running, and no prompt has been sent since the call.
 local function is_pending(buf, region)
-  local session = sessions.get(buf == 0 and vim.api.nvim_get_current_buf() or buf)
+  local session = sessions.get(buf)
   local is_running = session and (session.job or session.state.elsewhere)
   local message = is_running and structure.message_at(buf, region.first) or nil
   local draft = message and structure.message_at(buf, message.last + 1)
@@ -159,13 +159,11 @@ end
 
 function regions.file(buf, region, file)
   local lines, content = text_of(file.lines), structure.sections(buf, region)[1]
+  local last = content and select(2, structure.trim(buf, content.first, content.last))
   return {
     head = { { "@ ", "AgentReference" } },
     subject = { text_of(file.path) .. (lines ~= "" and ":" .. lines or ""), "AgentReference" },
-    tail = {
-      content
-        and detail(count(select(2, structure.trim(buf, content.first, content.last)) - content.first + 1, "line")),
-    },
+    tail = { last and detail(count(last - content.first + 1, "line")) },
   }
 end
 
@@ -229,12 +227,8 @@ local function frontmatter_summary(buf, frontmatter)
   for _, text in ipairs(vim.api.nvim_buf_get_lines(buf, 1, frontmatter.last, false)) do
     local key, value = text:sub(1, MAX_BYTES):match("^([%w_]+):%s*(%S.-)%s*$")
     if key and key ~= "format" and key ~= "id" then
-      local bare = key == "title" or key == "model"
-      table.insert(
-        values,
-        key == "title" and 1 or #values + 1,
-        bare and value:match('^"?(.-)"?$') or key .. " " .. value
-      )
+      local shown = (key == "title" or key == "model") and value:match('^"?(.-)"?$') or key .. " " .. value
+      table.insert(values, key == "title" and 1 or #values + 1, shown)
     end
   end
   return {

@@ -25,43 +25,30 @@ local function fetch(on_news)
   end)
 end
 
----@return agent.TurnUsage?
-local function lookup(id, on_news)
-  if not asked[id] then
-    asked[id] = true
-    wanted[#wanted + 1] = id
-    if #wanted == 1 then
-      vim.schedule_wrap(fetch)(on_news)
-    end
-  end
-  return known[id]
-end
-
----@param turns agent.TurnUsage[]
----@return string[]
-local function describe(turns)
-  local input, output, cost, priced = 0, 0, 0, true
-  for _, turn in ipairs(turns) do
-    input, output, cost = input + (turn.input or 0), output + (turn.output or 0), cost + (turn.cost or 0)
-    priced = priced and turn.cost ~= nil
-  end
-  local parts = { turns[#turns].model and turns[#turns].model:match("[^/]*$") }
-  parts[#parts + 1] = input + output > 0 and ("↑%s ↓%s"):format(text.tokens(input), text.tokens(output)) or nil
-  parts[#parts + 1] = priced and cost > 0 and text.dollars(cost) or nil
-  return parts
-end
-
 ---@param buf integer
 ---@param message agent.Message
 ---@param on_news fun() called when more is known
 ---@return string[] parts what is known so far, summed over the message's turns
 function M.of(buf, message, on_news)
-  local turns = {}
+  local input, output, cost, priced, model = 0, 0, 0, true, nil
   for entry in structure.entries(buf, message.first, message.last) do
     local id = entry.type == "marker" and entry.kind == "turn" and structure.attributes(entry).id
-    turns[#turns + 1] = type(id) == "string" and lookup(id, on_news) or nil
+    if type(id) == "string" and not asked[id] then
+      asked[id], wanted[#wanted + 1] = true, id
+      if #wanted == 1 then
+        vim.schedule_wrap(fetch)(on_news)
+      end
+    end
+    local turn = known[id]
+    if turn then
+      input, output, cost = input + (turn.input or 0), output + (turn.output or 0), cost + (turn.cost or 0)
+      priced, model = priced and turn.cost ~= nil, turn.model
+    end
   end
-  return #turns > 0 and describe(turns) or {}
+  local parts = { model and model:match("[^/]*$") }
+  parts[#parts + 1] = input + output > 0 and ("↑%s ↓%s"):format(text.tokens(input), text.tokens(output)) or nil
+  parts[#parts + 1] = priced and cost > 0 and text.dollars(cost) or nil
+  return parts
 end
 
 ---Has each turn asked about again when it is next drawn. Its old figures show until then.

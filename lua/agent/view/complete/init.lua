@@ -67,7 +67,7 @@ end)
 ---Asks about an empty document, as this one's own `tools` would narrow the answer.
 ---@type agent.Lister
 local function tools(done)
-  local session = sessions.get(vim.api.nvim_get_current_buf())
+  local session = sessions.get(0)
   if not session then
     return done({})
   end

@@ -161,8 +161,8 @@ static size_t take_entries(struct attaching *a, const cJSON *entries, struct buf
     json_each (entry, entries) {
         const char *name = json_get_string(entry, "path"), *line = json_get_string(entry, "text");
         AUTO_FREE char *path = name ? path_resolve(guard->cwd, name) : NULL;
-        if (guard->lender) /* the editor knows only the project */
-            path = lender_move_path(path, guard->lender->root, guard->root);
+        if (guard->original) /* the editor knows only the project */
+            path = original_move_path(path, guard->original->root, guard->root);
         if (path && !line)
             want(a, mention_of_file(a->task->session, path, NULL));
         else if (path && !may_tell_of(guard, path))

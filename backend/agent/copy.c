@@ -40,7 +40,7 @@ static bool holds_any(const char *folder, const struct strings *paths) {
 /* Without layers a borrowed folder is read-only, and tools write to those that they regenerate. */
 static bool should_borrow(const struct copy *c, const char *path, bool ignored) {
     int64_t files = SMALL_FILES, bytes = SMALL_BYTES;
-    if (!ignored && strings_has(&c->lender.work_trees, "."))
+    if (!ignored && strings_has(&c->original.work_trees, "."))
         return false;
     return (journal_is_regenerated(path) ? c->can_layer : ignored) && !holds_any(path, &c->closed) &&
            !holds_any(path, &c->secrets) && !fits(path, &files, &bytes);
@@ -82,24 +82,24 @@ static bool write_in(struct copy *c, const char *folder, const char *name, struc
 /* Where the copy stands in the project's place, the path of the project's objects leads into the copy. So
  * they get a second path, and the first must at least exist. */
 static bool borrow_objects(struct copy *c, const char *objects, const char *git) {
-    AUTO_FREE char *first = lender_move_path(xstrdup(objects), c->lender.root, c->path);
-    AUTO_FREE char *second = path_join(git, LENDER_OBJECTS);
-    AUTO_FREE char *paths = xformat("%s\n../" LENDER_OBJECTS "\n", objects);
+    AUTO_FREE char *first = original_move_path(xstrdup(objects), c->original.root, c->path);
+    AUTO_FREE char *second = path_join(git, ORIGINAL_OBJECTS);
+    AUTO_FREE char *paths = xformat("%s\n../" ORIGINAL_OBJECTS "\n", objects);
     return file_make_folders(first, 0777, &c->error) && file_make_folders(second, 0777, &c->error) &&
            write_in(c, git, "objects/info/alternates", str_of(paths));
 }
 
 /* If the folder `name` is a work tree, be it linked or a submodule, its copy gets a plain git folder. */
 static bool copy_repository(struct copy *c, const char *name) {
-    AUTO_FREE char *work_tree = path_resolve_in(c->lender.root, name),
-                   *objects = lender_objects(&c->lender, name);
+    AUTO_FREE char *work_tree = path_resolve_in(c->original.root, name),
+                   *objects = original_objects(&c->original, name);
     if (!objects)
         return true;
     AUTO_FREE char *common = path_parent(objects), *linked = git_follow(work_tree, ".git");
     AUTO_FREE char *git = xformat("%s/%s/.git", c->path, name), *config = path_join(common, "config");
     const char *own = linked ? linked : common;
     AUTO_BUF(settings);
-    strings_add(&c->lender.work_trees, name);
+    strings_add(&c->original.work_trees, name);
     bool copied = borrow_objects(c, objects, git);
     for (const char *const *part =
              (const char *[]){"refs", "packed-refs", "reftable", "shallow", "info", NULL};
@@ -129,7 +129,7 @@ static bool copy_entry(struct copy *c, struct ignore *ignore, const char *from, 
     enum ignoring ignoring = ignore_judge(ignore, name, is_folder, around);
     bool borrowed = should_borrow(c, from, ignoring == IGNORE_ALL);
     if (borrowed)
-        strings_add(&c->lender.borrowed, name);
+        strings_add(&c->original.borrowed, name);
     if (!is_folder)
         return borrowed || copy_file(c, from, to, &info);
     return file_make_folders(to, 0777, &c->error) && (borrowed || copy_folder(c, ignore, from, ignoring));
@@ -232,15 +232,15 @@ static void add_opened(cJSON *list, const cJSON *paths, const char *root) {
 
 /* What commands may write outside the project, they may only read from a copy. */
 static cJSON *narrowed_settings(const struct copy *c) {
-    const char *root = c->lender.root;
+    const char *root = c->original.root;
     cJSON *values = json_copy(c->from->settings.values), *readable = cJSON_CreateArray();
     cJSON *sandbox = cJSON_CreateObject();
     json_update(sandbox, json_get(values, "sandbox"));
     add_opened(readable, json_get(sandbox, "allow_read"), c->from->guard.root);
     add_opened(readable, json_get(sandbox, "allow_write"), c->from->guard.root);
-    vec_each (name, &c->lender.work_trees)
-        add_path(readable, lender_objects(&c->lender, *name));
-    vec_each (name, &c->lender.borrowed)
+    vec_each (name, &c->original.work_trees)
+        add_path(readable, original_objects(&c->original, *name));
+    vec_each (name, &c->original.borrowed)
         add_path(readable, path_join(root, *name));
     json_set(sandbox, "allow_read", readable);
     json_set(sandbox, "allow_write", cJSON_CreateArray());
@@ -259,8 +259,8 @@ static void finish(void *ctx) {
     if (!c->error.kind && file_make_folders(c->cwd, 0777, &c->error)) {
         AUTO_JSON cJSON *values = narrowed_settings(c);
         c->project = project_open_fixed(c->path, values);
-        c->project->lender = c->lender;
-        c->lender = (struct lender){0};
+        c->project->original = c->original;
+        c->original = (struct original){0};
     }
     c->on_done(c->ctx);
 }
@@ -306,9 +306,9 @@ void copy_create(struct copy *c, struct workspace *from, callback_fn *on_done, v
                        .on_done = on_done,
                        .ctx = ctx};
     c->cwd = path_resolve(c->path, path_relative(guard->cwd, guard->root));
-    c->lender.root = xstrdup(guard->lender ? guard->lender->root : guard->root);
-    if (guard->lender) /* a copy of a copy borrows the same */
-        strings_add_list(&c->lender.borrowed, &guard->lender->borrowed);
+    c->original.root = xstrdup(guard->original ? guard->original->root : guard->root);
+    if (guard->original) /* a copy of a copy borrows the same */
+        strings_add_list(&c->original.borrowed, &guard->original->borrowed);
     if (guard->places->too_broad || path_within(folder, guard->root))
         error_set(&c->error, ERROR_FAILED, "%s is too broad to copy; work in a project's own folder",
                   guard->root);
@@ -326,7 +326,7 @@ void copy_release(struct copy *c) {
         return;
     file_close(&c->lock);
     project_close(&c->project);
-    lender_release(&c->lender);
+    original_release(&c->original);
     strings_release(&c->closed);
     strings_release(&c->secrets);
     if (!c->kept)

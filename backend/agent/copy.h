@@ -1,7 +1,7 @@
 /* A private copy of a project as the user sees it, for an isolated subagent, an attempt or a second check.
  *
  * The sandbox shows it at the project's own path, so the absolute paths of a virtual environment or a build
- * folder lead into the copy. Large ignored folders are not copied but borrowed: see struct lender. Its git
+ * folder lead into the copy. Large ignored folders are not copied but borrowed: see struct original. Its git
  * folders have the project's refs, index and settings, and borrow its objects. A `git worktree` would need
  * the project's own .git to be writable, and would stay registered there after a crash. */
 #pragma once
@@ -18,7 +18,7 @@ struct copy {
     bool kept;
 
     struct workspace *from;
-    struct lender lender;
+    struct original original;
     struct strings closed, secrets; /* the paths that are left out, and those that may not be borrowed */
     bool can_layer;
     int lock; /* held while it is in use, so that a copy that a crash left behind can be told */

@@ -42,8 +42,8 @@ static struct mention mention_of_name(const struct named *what) {
 struct mention mention_of_file(const struct session *session, const char *path, const char *lines) {
     const struct guard *guard = &session->workspace.guard;
     AUTO_FREE char *own = xstrdup(path);
-    if (guard->lender)
-        own = lender_move_path(own, guard->lender->root, guard->root);
+    if (guard->original)
+        own = original_move_path(own, guard->original->root, guard->root);
     const char *name = path_relative(own, session->workspace.cwd);
     AUTO_FREE char *shown = xformat("%s%s", name, file_is_folder(path) ? "/" : "");
     cJSON *args = json_object("path", json_string(name));

@@ -30,12 +30,12 @@ const cJSON *call_ask(struct call *call, const char *topic, cJSON *params, uint6
 /* In a private copy the model goes on using the project's paths, as its commands do. */
 static bool aim_at_copy(struct call *call, struct error *err) {
     const struct guard *guard = &call->workspace->guard;
-    AUTO_FREE char *moved = lender_move_path(call->action.target, guard->lender->root, guard->root);
+    AUTO_FREE char *moved = original_move_path(call->action.target, guard->original->root, guard->root);
     char *target = path_resolve(NULL, moved);
-    bool borrowed = lender_is_borrowed(guard->lender, path_relative(target, guard->root));
-    AUTO_FREE char *lent = borrowed ? lender_move_path(target, guard->root, guard->lender->root) : NULL;
+    bool borrowed = original_is_borrowed(guard->original, path_relative(target, guard->root));
+    AUTO_FREE char *lent = borrowed ? original_move_path(target, guard->root, guard->original->root) : NULL;
     call->action.target = borrowed ? path_resolve(NULL, lent) : target;
-    if (call->action.effect == EFFECT_WRITE && (borrowed || path_within(target, guard->lender->root)))
+    if (call->action.effect == EFFECT_WRITE && (borrowed || path_within(target, guard->original->root)))
         return error_set(
             err, ERROR_FAILED,
             "%s belongs to the project that this is a copy of; only a command can change it here",
@@ -49,7 +49,7 @@ bool call_describe_path(struct call *call, enum effect effect, struct error *err
         return error_set(err, ERROR_FAILED, "`path` is empty");
     call->action.effect = effect;
     call->action.target = path_resolve(call->workspace->guard.cwd, path ? path : ".");
-    return !call->workspace->guard.lender || aim_at_copy(call, err);
+    return !call->workspace->guard.original || aim_at_copy(call, err);
 }
 
 void call_describe_external(struct call *call, bool read_only) {

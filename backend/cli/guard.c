@@ -63,7 +63,7 @@ static void print_rules(const struct guard *guard) {
     print_array("  but not what the host runs or obeys, in .git or named:", json_get(names, "protected"));
     print_wrapped("\nHidden:", &places->hidden);
     print_wrapped("  and the host's:", &places->live);
-    print_wrapped("  but readable:", &places->readable);
+    print_wrapped("  but readable:", &places_exceptions(places)->readable);
     print_wrapped("\nSecret:", &places->secret);
     print_array("  and files named:", json_get(names, "secret_names"));
     print_array("  unless named:", json_get(names, "example_names"));

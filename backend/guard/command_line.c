@@ -428,7 +428,7 @@ bool command_line_fetches_first(const struct guard *guard, const char *text) {
 }
 
 bool command_line_may_sign(const struct guard *guard, const char *text) {
-    return guard->places->git_signs ||
+    return places_exceptions(guard->places)->git_signs ||
            (strstr(text, "git ") && (strstr(text, " -S") || strstr(text, "-sign") || strstr(text, "tag -s")));
 }
 

@@ -6,8 +6,10 @@
 #include "config/gitconfig.h"
 #include "config/paths.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <pthread.h>
 #include <sys/stat.h>
 
 static const cJSON *listed(const char *name) {
@@ -31,8 +33,32 @@ static bool name_matches(const char *list, const char *name) {
     return json_has_match(listed(list), name, FNM_CASEFOLD);
 }
 
+/* A survey asks about every name in the project. Most are ruled out by the first letter of each pattern or,
+ * where that is a wildcard, by its last two. */
+static bool starts_secret[UCHAR_MAX + 1], ends_secret[UCHAR_MAX + 1][UCHAR_MAX + 1];
+
+static int letter(char c) {
+    return tolower((unsigned char)c);
+}
+
+static void index_secret_names(void) {
+    json_each (each, listed("secret_names")) {
+        const char *pattern = each->valuestring, *end = pattern + strlen(pattern);
+        assert(*pattern != '*' || !strpbrk(end - 2, "*?]"));
+        if (*pattern == '*')
+            ends_secret[letter(end[-2])][letter(end[-1])] = true;
+        else
+            starts_secret[letter(*pattern)] = true;
+    }
+}
+
 bool places_is_secret_name(const char *name) {
-    return name_matches("secret_names", name) && !name_matches("example_names", name);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, index_secret_names);
+    size_t len = strlen(name);
+    return (starts_secret[letter(*name)] ||
+            (len > 1 && ends_secret[letter(name[len - 2])][letter(name[len - 1])])) &&
+           name_matches("secret_names", name) && !name_matches("example_names", name);
 }
 
 bool places_is_protected_at_depth(const char *name) {
@@ -44,11 +70,9 @@ bool places_holds_packages(const char *name) {
 }
 
 bool places_is_packaged(const char *root, const char *path) {
-    json_each (name, listed("package_folders")) {
-        AUTO_FREE char *part = xformat("/%s/", name->valuestring);
-        if (path_within(path, root) && strstr(path + strlen(root), part))
+    json_each (name, path_within(path, root) ? listed("package_folders") : NULL)
+        if (strstr(path + strlen(root), path_format("/%s/", name->valuestring).text))
             return true;
-    }
     return false;
 }
 
@@ -67,29 +91,27 @@ char *places_expand(const char *entry) {
 }
 
 static void add_once(struct strings *list, char *owned) {
-    if (strings_has(list, owned))
-        free(owned);
-    else
-        strings_take(list, owned);
+    strings_add_once(list, owned);
+    free(owned);
 }
 
-static void add_resolved(struct strings *list, const char *base, const cJSON *entries) {
+static void add_resolved(struct strings *list, const cJSON *entries) {
     json_each (entry, entries) {
         AUTO_FREE char *path = places_expand(entry->valuestring);
         if (path)
-            add_once(list, path_resolve(base, path));
+            add_once(list, path_resolve(NULL, path));
     }
 }
 
-bool places_covers_closed(const struct places *places, const char *path) {
-    const struct strings *closed[] = {&places->hidden, &places->live};
-    for (size_t i = 0; i < COUNT(closed); i++) {
-        vec_each (folder, closed[i]) {
-            if (path_within(*folder, path))
-                return true;
-        }
-    }
+static bool covers_any(const struct strings *folders, const char *path) {
+    vec_each (folder, folders)
+        if (path_within(*folder, path))
+            return true;
     return false;
+}
+
+bool places_covers_closed(const struct places *places, const char *path) {
+    return covers_any(&places->hidden, path) || covers_any(&places->live, path);
 }
 
 static bool is_closed(const struct places *places, const char *path) {
@@ -122,28 +144,28 @@ static void add_readable(struct places *places, const char *path, bool chosen) {
                                                  : !streq(path, resolved) && passes_writable(places, path))
         return;
     if (is_closed(places, resolved))
-        add_once(&places->readable, xstrdup(resolved));
+        strings_add_once(&places->exceptions->readable, resolved);
     if (is_closed(places, path) && is_plainly_spelled(path))
-        add_once(&places->readable, xstrdup(path));
+        strings_add_once(&places->exceptions->readable, path);
 }
 
 void places_open(struct places *places, const char *entry) {
+    places_exceptions(places);
     AUTO_FREE char *path = places_expand(entry);
     add_readable(places, path, true);
 }
 
 /* A program in PREFIX/bin needs PREFIX/lib and the like, but PREFIX may hold anything else. */
 void places_open_programs(struct places *places, const char *folder) {
+    places_exceptions(places);
     add_readable(places, folder, false);
     if (!streq(path_name(folder), "bin") || !is_closed(places, folder))
         return;
     AUTO_FREE char *prefix = path_parent(folder);
     if (streq(path_name(prefix), ".local")) /* its `share` holds every program's private data */
         return;
-    json_each (name, listed("beside_bin")) {
-        AUTO_FREE char *path = path_join(prefix, name->valuestring);
-        add_readable(places, path, false);
-    }
+    json_each (name, listed("beside_bin"))
+        add_readable(places, path_format("%s/%s", prefix, name->valuestring).text, false);
 }
 
 /* A path that the user opened. Links inside the project are not followed, as a command can re-point them. */
@@ -157,21 +179,23 @@ static char *opened_path(const char *root, const char *entry) {
 }
 
 char *places_rule_path(const char *root, const char *rule, const char *prefix) {
-    return str_starts(str_of(rule), prefix) ? opened_path(root, rule + strlen(prefix)) : NULL;
+    return text_starts(rule, prefix) ? opened_path(root, rule + strlen(prefix)) : NULL;
 }
 
-static void add_denied(struct places *places, struct strings *list, const char *root,
-                       const struct settings *settings, const char *prefix) {
-    json_each (rule, json_get(settings->values, "deny")) {
-        if (!str_starts(str_of(rule->valuestring), prefix))
-            continue;
-        if (!strpbrk(rule->valuestring, "*?"))
-            add_once(list, path_resolve(root, rule->valuestring + strlen(prefix)));
-        if (strpbrk(rule->valuestring, "*?[")) {
-            places->denied_globs = places->denied_globs ? places->denied_globs : cJSON_CreateArray();
-            json_push(places->denied_globs, json_copy(rule));
-        }
-    }
+/* Those without wildcards. */
+static void add_denied(const struct places *places, struct strings *list, const char *prefix) {
+    json_each (rule, json_get(places->settings->values, "deny"))
+        if (text_starts(rule->valuestring, prefix) && !strpbrk(rule->valuestring, "*?"))
+            add_once(list, path_resolve(places->root, rule->valuestring + strlen(prefix)));
+}
+
+static cJSON *denied_globs(const struct settings *settings) {
+    cJSON *globs = NULL;
+    json_each (rule, json_get(settings->values, "deny"))
+        if ((text_starts(rule->valuestring, "read:") || text_starts(rule->valuestring, "write:")) &&
+            strpbrk(rule->valuestring, "*?["))
+            json_push(globs = globs ? globs : cJSON_CreateArray(), json_copy(rule));
+    return globs;
 }
 
 static void gather_writable(struct places *places, const char *root, const struct settings *settings) {
@@ -199,10 +223,8 @@ static void add_linked_skills(struct places *places, const char *folder, int dep
         if (streq(path_name(target), "SKILL.md") && file_exists(target))
             add_readable(places, skill, false);
     }
-    for (size_t i = 0; depth > 1 && i < folders.len; i++) {
-        AUTO_FREE char *path = path_join(folder, folders.items[i]);
-        add_linked_skills(places, path, depth - 1);
-    }
+    for (size_t i = 0; depth > 1 && i < folders.len; i++)
+        add_linked_skills(places, path_format("%s/%s", folder, folders.items[i]).text, depth - 1);
 }
 
 static void gather_readable(struct places *places, const char *root, const struct settings *settings) {
@@ -214,8 +236,7 @@ static void gather_readable(struct places *places, const char *root, const struc
         AUTO_FREE char *path = places_expand(entry->valuestring);
         add_readable(places, path, false);
     }
-    struct str rest = str_of(getenv("PATH")), entry;
-    while (str_next(&rest, ':', &entry)) {
+    str_each (entry, str_of(getenv("PATH")), ':') {
         AUTO_FREE char *folder = str_dup(str_without_end(entry, "/"));
         if (*folder == '/')
             places_open_programs(places, folder);
@@ -233,24 +254,31 @@ static void gather_readable(struct places *places, const char *root, const struc
 }
 
 /* Paths are judged once resolved, so what `.env` links to must be secret under its own name. */
-static void add_linked_secrets(struct places *places, const char *root) {
-    file_each (entry, root) {
-        AUTO_FREE char *target = places_is_secret_name(entry.name) ? path_resolve(root, entry.name) : NULL;
+static void add_top_secrets(struct places *places, const char *root) {
+    AUTO_STRINGS(names);
+    AUTO_CLOSE int fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    file_list_open(fd, &names);
+    vec_each (name, &names) {
+        AUTO_FREE char *target = places_is_secret_name(*name) ? path_resolve_in(root, *name) : NULL;
         struct stat info;
-        if (target && !places_is_secret_name(path_name(target)) && stat(target, &info) == 0 &&
-            S_ISREG(info.st_mode))
-            add_once(&places->secret, xstrdup(target));
+        if (!target || stat(target, &info) < 0 || !S_ISREG(info.st_mode))
+            continue;
+        if (!places_is_secret_name(path_name(target)))
+            strings_add_once(&places->secret, target);
+        if (text_starts(*name, ".env"))
+            strings_add(&places->env_files, target);
     }
+    strings_sort(&places->env_files);
 }
 
 static void gather_secret(struct places *places, const char *root, const struct settings *settings) {
-    add_resolved(&places->secret, NULL, listed("secret"));
+    add_resolved(&places->secret, listed("secret"));
     add_once(&places->secret, paths_config(""));
     add_once(&places->secret, paths_config("settings.json")); /* may be a link into a dotfiles project */
     add_once(&places->secret, paths_state(""));
     add_once(&places->secret, paths_cache(""));
-    add_denied(places, &places->secret, root, settings, "read:");
-    add_linked_secrets(places, root);
+    add_denied(places, &places->secret, "read:");
+    add_top_secrets(places, root);
     json_each (entry, json_at(settings->values, "sandbox", "deny_read"))
         add_once(&places->secret, path_resolve(root, entry->valuestring));
 }
@@ -263,76 +291,93 @@ static void add_writable(const struct places *places, struct strings *list, char
         free(owned);
 }
 
-static void add_obeyed_in(const struct places *places, struct strings *obeyed, const char *folder) {
+static void add_autorun_in(const struct places *places, struct strings *autorun, const char *folder) {
     json_each (name, listed("protected")) {
-        add_writable(places, obeyed, path_join(folder, name->valuestring));
-        add_writable(places, obeyed, path_resolve(folder, name->valuestring));
+        add_writable(places, autorun, path_join(folder, name->valuestring));
+        add_writable(places, autorun, path_resolve(folder, name->valuestring));
     }
 }
 
-static void gather_protected(struct places *places, const char *root, const struct strings *cwds,
-                             const struct settings *settings) {
+static void gather_protected(const struct places *places, struct exceptions *into) {
+    const char *root = places->root;
     AUTO(git_config_release) struct git_config config = {0};
-    AUTO(strings_release) struct strings fixed = {0}, obeyed = {0};
+    AUTO(strings_release) struct strings fixed = {0}, autorun = {0};
     AUTO_FREE char *git = git_common_folder(root);
     git_config_read_all(&config, git);
     const char *signing[] = {"commit.gpgsign", "tag.gpgsign", "tag.forcesignannotated"};
     for (size_t i = 0; i < COUNT(signing); i++)
-        places->git_signs |=
+        into->git_signs |=
             git_config_get(&config, signing[i]) && !streq(git_config_get(&config, signing[i]), "false");
-    places->git_has_proxy = git_config_get(&config, "http.proxy");
-    add_obeyed_in(places, &obeyed, root);
-    vec_each (cwd, cwds)
-        add_obeyed_in(places, &obeyed, *cwd);
+    into->git_has_proxy = git_config_get(&config, "http.proxy");
+    add_autorun_in(places, &autorun, root);
+    vec_each (cwd, places->cwds)
+        add_autorun_in(places, &autorun, *cwd);
     AUTO_FREE char *hooks = path_resolve(root, str_of(git_config_get(&config, "core.hookspath")).data);
     if (!streq(hooks, root))
-        add_writable(places, git && path_within(hooks, git) ? &fixed : &obeyed, xstrdup(hooks));
+        add_writable(places, git && path_within(hooks, git) ? &fixed : &autorun, xstrdup(hooks));
     strings_add_list(&fixed, &config.included);
-    add_denied(places, &fixed, root, settings, "write:");
+    add_denied(places, &fixed, "write:");
     vec_each (path, &fixed)
-        add_writable(places, &places->protected, xstrdup(*path));
-    vec_each (path, &obeyed) {
-        add_once(&places->protected, xstrdup(*path));
+        add_writable(places, &into->protected, xstrdup(*path));
+    vec_each (path, &autorun) {
+        strings_add_once(&into->protected, *path);
         if (!places_find(&fixed, *path))
-            strings_add(&places->obeyed, *path);
+            strings_add(&into->autorun, *path);
     }
 }
 
 void places_gather(struct places *places, const char *root, const struct strings *cwds,
                    const struct settings *settings) {
-    add_resolved(&places->hidden, NULL, listed("hidden"));
-    add_resolved(&places->live, NULL, listed("live"));
+    places->root = root;
+    places->cwds = cwds;
+    places->settings = settings;
+    places->denied_globs = denied_globs(settings);
+    add_resolved(&places->hidden, listed("hidden"));
+    add_resolved(&places->live, listed("live"));
     AUTO_FREE char *home = path_resolve(NULL, "~");
     places->too_broad = path_within(home, root);
     gather_writable(places, root, settings);
     gather_secret(places, root, settings);
-    spellings_add_mounted(&places->hidden, &places->secret, home, root);
-    gather_readable(places, root, settings);
-    gather_protected(places, root, cwds, settings);
-    const struct strings *named[] = {&places->writable, &places->secret, &places->protected,
-                                     &places->readable, &places->hidden};
-    for (size_t i = 0; i < COUNT(named); i++)
-        spellings_add(&places->spellings, named[i]);
+    aliases_add_mounted(&places->hidden, &places->secret, home, root);
+    aliases_add(&places->aliases, &places->writable);
+    aliases_add(&places->aliases, &places->secret);
+    aliases_add(&places->aliases, &places->hidden);
+}
+
+const struct exceptions *places_exceptions(const struct places *known) {
+    struct places *places = (struct places *)known; /* to its readers they have been there all along */
+    if (!places->exceptions) {
+        places->exceptions = xzalloc(sizeof *places->exceptions);
+        gather_readable(places, places->root, places->settings);
+        gather_protected(places, places->exceptions);
+        aliases_add(&places->aliases, &places->exceptions->protected);
+        aliases_add(&places->aliases, &places->exceptions->readable);
+    }
+    return places->exceptions;
 }
 
 void places_release(struct places *places) {
-    spellings_release(&places->spellings);
+    aliases_release(&places->aliases);
     strings_release(&places->hidden);
     strings_release(&places->live);
-    strings_release(&places->readable);
     strings_release(&places->writable);
     strings_release(&places->secret);
-    strings_release(&places->protected);
-    strings_release(&places->obeyed);
+    strings_release(&places->env_files);
+    if (places->exceptions) {
+        strings_release(&places->exceptions->readable);
+        strings_release(&places->exceptions->protected);
+        strings_release(&places->exceptions->autorun);
+    }
+    free(places->exceptions);
     cJSON_Delete(places->denied_globs);
     *places = (struct places){0};
 }
 
 bool places_is_protected(const struct guard *guard, const char *path) {
-    if (places_find(&guard->places->protected, path) || name_matches("session_names", path_name(path)))
+    if (places_find(&places_exceptions(guard->places)->protected, path) ||
+        name_matches("session_names", path_name(path)))
         return true;
-    struct str rest = str_of(path_relative(path, guard->root)), part;
-    while (str_next(&rest, '/', &part)) {
+    str_each (part, str_of(path_relative(path, guard->root)), '/') {
         AUTO_FREE char *name = str_dup(part);
         if (str_is_nocase(part, ".git") || name_matches("protected", name))
             return true;

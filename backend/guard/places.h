@@ -2,11 +2,27 @@
  * and the sandbox's mounts are both made from these lists, so that they agree. */
 #pragma once
 
+#include "guard/aliases.h"
 #include "guard/policy.h"
-#include "guard/spellings.h"
 
 /* The folder, beside a project, that holds its jails' sessions. It is secret wherever it is. */
 #define JAIL_STORES ".nvim-agent-jails"
+
+/* What is open within the hidden places, and read-only within the writable ones. */
+struct exceptions {
+    /* Toolchains, what PATH points into, git's settings, skills and templates. These exist, and come as they
+     * are spelled as well as resolved, where a symbolic link makes those differ. */
+    struct strings readable;
+    /* What the host later runs or obeys, at the top of the project and in the working directories, what git's
+     * settings name, and what `deny` rules close to writing. It leaves out `.git`, which commands must be
+     * able to write in part. */
+    struct strings protected;
+    /* Those of them that git may track, also as they are spelled: all but git's settings and what is denied.
+     */
+    struct strings autorun;
+    bool git_signs;     /* git's settings ask for signed commits or tags */
+    bool git_has_proxy; /* they name one, which git prefers to the variables */
+};
 
 /* Paths are resolved, and need not exist. */
 struct places {
@@ -14,36 +30,31 @@ struct places {
     struct strings hidden;
     /* The running system and its scratch space: /proc, /sys, /dev, /run, /tmp. The sandbox has its own. */
     struct strings live;
-    /* Open although inside the above: toolchains, what PATH points into, git's settings, skills and
-     * templates. These exist, and come as they are spelled as well as resolved, where a symbolic
-     * link makes those differ. */
-    struct strings readable;
     /* The project, unless it is too broad, and `sandbox.allow_write`. */
     struct strings writable;
     /* Credential stores, our own folders and `sandbox.deny_read`. Only a readable or writable place that lies
      * strictly inside one of them is open. Files that are secret by their name come on top: see
      * secrets_is_path(). */
     struct strings secret;
-    /* What the host later runs or obeys, at the top of the project and in the working directories, what
-     * git's settings name, and what `deny` rules close to writing. It leaves out `.git`, which commands must
-     * be able to write in part. */
-    struct strings protected;
-    /* Those of them that git may track, also as they are spelled: all but git's settings and what is denied.
-     */
-    struct strings obeyed;
+    struct strings env_files; /* the secret `.env*` at the top of the project */
     /* The `deny` rules about paths that have wildcards, which only a survey can turn into places; or NULL. */
     cJSON *denied_globs;
-    /* The project is the home folder, or above it. */
-    bool too_broad;
-    bool git_signs;             /* git's settings ask for signed commits or tags */
-    bool git_has_proxy;         /* they name one, which git prefers to the variables */
-    struct spellings spellings; /* of all the above */
+    bool too_broad;         /* the project is the home folder, or above it */
+    struct aliases aliases; /* of all the above, and of the exceptions once those are known */
+
+    const char *root;
+    const struct strings *cwds;
+    const struct settings *settings;
+    struct exceptions *exceptions;
 };
 
-/* Fills `places`, which must be empty, or else hide "/" so that `readable` is all that shows. `cwds` are the
- * folders below `root` in which the user works. */
+/* Fills `places`, which must be empty, or else hide "/" so that what is readable is all that shows. `cwds`
+ * are the folders below `root` in which the user works. It borrows the arguments. */
 void places_gather(struct places *places, const char *root, const struct strings *cwds,
                    const struct settings *settings);
+/* They are gathered on first need, which takes hundreds of system calls, and a turn without calls has none.
+ * Not for a worker. */
+const struct exceptions *places_exceptions(const struct places *places);
 void places_release(struct places *places);
 /* Fills in a leading `~` or `$NAME`. NULL if that variable names no folder. The caller frees it. */
 char *places_expand(const char *entry);

@@ -89,7 +89,7 @@ static void offer_name(struct finding *finding, const char *prefix, const char *
 
 static bool is_open(const struct guard *guard, const char *path) {
     const struct places *places = guard->places;
-    return places_find(&places->writable, path) || places_find(&places->readable, path) ||
+    return places_find(&places->writable, path) || places_find(&places_exceptions(places)->readable, path) ||
            (guard->readable && path_within(path, guard->readable)) ||
            (guard->dropped && strings_has(guard->dropped, path)) ||
            !(places_find(&places->hidden, path) || places_find(&places->live, path));
@@ -255,7 +255,7 @@ static void examine(const struct guard *guard, const struct action *action, stru
         break;
     case EFFECT_READ:
     case EFFECT_WRITE: {
-        AUTO_FREE char *path = spellings_apply(&guard->places->spellings, action->target);
+        AUTO_FREE char *path = aliases_resolve(&guard->places->aliases, action->target);
         examine_path(guard, path, action->effect == EFFECT_WRITE, finding);
         if (by_mode(guard, finding) == DECISION_ASK)
             offer_path(guard, path, action->effect == EFFECT_WRITE, finding);
@@ -360,6 +360,8 @@ static void explain(const struct guard *guard, const struct finding *finding, st
 void policy_decide(const struct guard *guard, const struct action *action, struct verdict *verdict) {
     *verdict = (struct verdict){0};
     struct finding finding = {.verdict = verdict};
+    if (action->tool || action->effect == EFFECT_WRITE)
+        places_exceptions(guard->places); /* for their aliases */
     examine(guard, action, &finding);
     examine_restrictions(guard, action, &finding);
     if (action->caution) {

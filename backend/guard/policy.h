@@ -3,7 +3,7 @@
 
 #include "config/settings.h"
 #include "guard/hosts.h"
-#include "guard/lender.h"
+#include "guard/original.h"
 
 /* From the narrowest to the widest. */
 enum approval_mode {
@@ -19,12 +19,12 @@ bool approval_mode_parse(const char *name, enum approval_mode *mode, struct erro
 /* Where, and under which rules, a session acts. All is borrowed, and paths are resolved. project_guard()
  * makes one. */
 struct guard {
-    const char *root;              /* the project */
-    const char *cwd;               /* within it; relative paths start here */
-    const char *readable;          /* the one folder of our store that the model may read; may be NULL */
-    const char *session;           /* the file of the running turn, which no tool may write; may be NULL */
-    const struct strings *dropped; /* files that the user gave, which are open unless secret; may be NULL */
-    const struct lender *lender;   /* NULL unless `root` is a private copy */
+    const char *root;                /* the project */
+    const char *cwd;                 /* within it; relative paths start here */
+    const char *readable;            /* the one folder of our store that the model may read; may be NULL */
+    const char *session;             /* the file of the running turn, which no tool may write; may be NULL */
+    const struct strings *dropped;   /* files that the user gave, which are open unless secret; may be NULL */
+    const struct original *original; /* NULL unless `root` is a private copy */
     const struct settings *settings;
     const struct places *places;
     const struct strings *secret_values;

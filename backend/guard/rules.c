@@ -190,7 +190,7 @@ const char *rules_find(const struct guard *guard, const cJSON *rules, const stru
     if (found || !json_first(rules) || (found = rules_find_name(rules, "", action->alias)))
         return found;
     if (action->effect == EFFECT_READ || action->effect == EFFECT_WRITE) {
-        AUTO_FREE char *path = spellings_apply(&guard->places->spellings, action->target);
+        AUTO_FREE char *path = aliases_resolve(&guard->places->aliases, action->target);
         return rules_find_path(guard->root, rules, path, action->effect == EFFECT_WRITE);
     }
     if (action->effect == EFFECT_RUN)

@@ -4,8 +4,8 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "config/paths.h"
-#include "guard/origins.h"
 #include "guard/places.h"
+#include "guard/provenance.h"
 #include "guard/rules.h"
 
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
@@ -21,10 +21,10 @@ enum {
 };
 
 bool secrets_is_path(const struct guard *guard, const char *spelled) {
-    AUTO_FREE char *path = spellings_apply(&guard->places->spellings, spelled);
+    AUTO_FREE char *path = aliases_resolve(&guard->places->aliases, spelled);
     /* A Python environment is often a folder named .env. */
     if (places_is_secret_name(path_name(path)) && !file_is_folder(path) &&
-        !origin_is(ORIGIN_MADE, guard->root, origin_digest(path).text))
+        !provenance_is(PROVENANCE_MADE, guard->root, provenance_digest(path).text))
         return true;
     if (strstr(path, "/" JAIL_STORES "/") || streq(path_name(path), JAIL_STORES))
         return true;
@@ -38,7 +38,7 @@ bool secrets_is_path(const struct guard *guard, const char *spelled) {
     const char *secret = places_find(&places->secret, path);
     if (!secret)
         return false;
-    const char *readable = places_find(&places->readable, path),
+    const char *readable = places_find(&places_exceptions(places)->readable, path),
                *writable = places_find(&places->writable, path);
     return strlen(secret) >= GREATER(str_of(readable).len, str_of(writable).len);
 }
@@ -194,20 +194,15 @@ void secrets_remember_file(const char *path) {
     add_file(&remembered, path);
 }
 
-static void add_env_files(struct strings *values, const char *root) {
-    file_each (file, root)
-        if (str_starts(str_of(file.name), ".env") && places_is_secret_name(file.name) &&
-            !origin_is(ORIGIN_MADE, root, origin_digest(file.path).text))
-            add_file(values, file.path);
-}
-
-void secrets_gather(struct strings *values, const char *root, const struct settings *settings) {
+void secrets_gather(struct strings *values, const struct places *places) {
     add_environment(values);
     add_token_files(values);
-    add_json(values, settings->values);
-    add_env_files(values, root);
-    json_each (rule, json_get(settings->values, "allow")) {
-        AUTO_FREE char *path = places_rule_path(root, rule->valuestring, "secret:");
+    add_json(values, places->settings->values);
+    vec_each (path, &places->env_files)
+        if (!provenance_is(PROVENANCE_MADE, places->root, provenance_digest(*path).text))
+            add_file(values, *path);
+    json_each (rule, json_get(places->settings->values, "allow")) {
+        AUTO_FREE char *path = places_rule_path(places->root, rule->valuestring, "secret:");
         if (path)
             add_file(values, path);
     }

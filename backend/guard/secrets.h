@@ -17,7 +17,7 @@ bool secrets_is_denied(const struct guard *guard, const char *path);
 /* Adds the paths that `secret:` rules open to sandboxed commands. */
 void secrets_add_granted(const struct guard *guard, struct strings *paths);
 /* Adds the keys and tokens in the environment, the settings, our token files and the project's `.env`. */
-void secrets_gather(struct strings *values, const char *root, const struct settings *settings);
+void secrets_gather(struct strings *values, const struct places *places);
 /* Adds a value to those that are scrubbed, such as a key that a command printed or a token just renewed. */
 void secrets_remember(const char *value);
 /* The same for what a file of secrets holds. */

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "config/gitconfig.h"
-#include "guard/origins.h"
+#include "guard/provenance.h"
 #include "project/survey.h"
 
 #include "project/git_run.h"
@@ -71,7 +71,7 @@ static const char *fact_of(const struct history *history, const char *version) {
 }
 
 static bool is_agents(const struct history *history, const char *name, const char *version) {
-    return origin_is(ORIGIN_AGENT, name, fact_of(history, version));
+    return provenance_is(PROVENANCE_AGENT, name, fact_of(history, version));
 }
 
 void history_add_versions(struct history *history, const char *path, struct strings *versions) {
@@ -104,7 +104,7 @@ static void mark_new_versions(struct history *history, struct str tips) {
         AUTO(strings_release) struct strings known = {0};
         history_add_versions(history, changes.items[i + 1], &known);
         if (!strings_has(&known, changes.items[i]))
-            origin_note(ORIGIN_AGENT, changes.items[i + 1], fact_of(history, changes.items[i]));
+            provenance_note(PROVENANCE_AGENT, changes.items[i + 1], fact_of(history, changes.items[i]));
     }
 }
 

@@ -38,7 +38,7 @@ void project_close(struct project **held) {
         return;
     vec_remove_item(&projects, project);
     free(project->root);
-    lender_release(&project->lender);
+    original_release(&project->original);
     settings_release(&project->settings);
     places_release(&project->places);
     strings_release(&project->secret_values);
@@ -56,7 +56,7 @@ static void apply_settings(struct project *project) {
     vec_each (folder, &project->places.writable)
         search_path_bar(*folder);
     strings_release(&project->secret_values);
-    secrets_gather(&project->secret_values, project->root, &project->settings);
+    secrets_gather(&project->secret_values, &project->places);
 }
 
 struct project *project_open(const char *cwd, struct error *err) {
@@ -93,7 +93,7 @@ struct project *project_open_fixed(const char *root, const cJSON *values) {
 struct guard project_guard(const struct project *project, const char *cwd) {
     return (struct guard){.root = project->root,
                           .cwd = cwd,
-                          .lender = project->lender.root ? &project->lender : NULL,
+                          .original = project->original.root ? &project->original : NULL,
                           .settings = &project->settings,
                           .places = &project->places,
                           .secret_values = &project->secret_values,
@@ -102,8 +102,8 @@ struct guard project_guard(const struct project *project, const char *cwd) {
 
 static void survey(void *ctx) {
     struct project *project = ctx;
-    survey_update(project->survey, &project->obeyed, &project->next);
-    strings_release(&project->obeyed);
+    survey_update(project->survey, &project->autorun, &project->next);
+    strings_release(&project->autorun);
 }
 
 static void start_survey(struct project *project);
@@ -130,7 +130,7 @@ static void start_survey(struct project *project) {
         waiter->served = true;
     project->surveying = true;
     project_hold(project);
-    strings_add_list(&project->obeyed, &project->places.obeyed);
+    strings_add_list(&project->autorun, &places_exceptions(&project->places)->autorun);
     AUTO_JSON cJSON *globs = json_copy(project->sought);
     json_each (rule, project->places.denied_globs)
         json_push(globs, json_copy(rule));

@@ -9,7 +9,7 @@
  * no pointer into them across a wait. */
 struct project {
     char *root;
-    struct lender lender; /* of a private copy, whose maker sets it */
+    struct original original; /* of a private copy, whose maker sets it */
     struct settings settings;
     struct places places;
     struct strings secret_values;
@@ -21,7 +21,7 @@ struct project {
     cJSON *sought;       /* see project_look_for() */
     /* The worker's: */
     struct survey *survey;
-    struct strings obeyed;
+    struct strings autorun;
     struct findings next;
 
     VEC(struct survey_waiter) waiters;

@@ -322,7 +322,7 @@ void survey_look_for(struct survey *survey, const cJSON *globs) {
     }
 }
 
-void survey_update(struct survey *survey, const struct strings *obeyed, struct findings *found) {
+void survey_update(struct survey *survey, const struct strings *autorun, struct findings *found) {
     survey->root_fd = open(survey->root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     survey->round++;
     tracked_expire(&survey->tracked);
@@ -337,7 +337,7 @@ void survey_update(struct survey *survey, const struct strings *obeyed, struct f
     collect(survey, found);
     vec_each (path, &found->secrets)
         vec_push(&survey->secrets, (struct sighting){xstrdup(*path), inode_of(*path)});
-    tracked_sift(&survey->tracked, survey->root, obeyed, found);
+    tracked_sift(&survey->tracked, survey->root, autorun, found);
 }
 
 void survey_free(struct survey *survey) {
@@ -353,7 +353,7 @@ void findings_release(struct findings *found) {
     free(found->own_git);
     strings_release(&found->secrets);
     strings_release(&found->protected);
-    strings_release(&found->reviewed);
+    strings_release(&found->autorun);
     strings_release(&found->denied);
     strings_release(&found->git_folders);
     *found = (struct findings){0};

@@ -4,8 +4,8 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "config/gitconfig.h"
-#include "guard/origins.h"
 #include "guard/places.h"
+#include "guard/provenance.h"
 #include "project/git_index.h"
 
 #include "project/git_run.h"
@@ -75,21 +75,24 @@ static void note_if_tracked(struct tracked *tracked, const char *root, const cha
     AUTO_FREE char *work_tree = work_tree_of(root, path);
     if (!tracks(tracked, work_tree, path, false))
         return;
-    struct token content = origin_digest(path);
-    bool was_hidden = origin_is(ORIGIN_HIDDEN, root, content.text) || origin_is(ORIGIN_HIDDEN, root, path);
-    if (!origin_is(ORIGIN_TRACKED, root, content.text) && (!was_hidden || is_as_indexed(work_tree, path)))
-        origin_note(ORIGIN_TRACKED, root, content.text);
+    struct token content = provenance_digest(path);
+    bool was_hidden =
+        provenance_is(PROVENANCE_HIDDEN, root, content.text) || provenance_is(PROVENANCE_HIDDEN, root, path);
+    if (!provenance_is(PROVENANCE_TRACKED, root, content.text) &&
+        (!was_hidden || is_as_indexed(work_tree, path)))
+        provenance_note(PROVENANCE_TRACKED, root, content.text);
 }
 
 /* By content, so that a build's copy of a tracked key is no secret, and a moved secret still is. */
 static bool stays_hidden(const char *root, const char *path) {
-    struct token content = origin_digest(path);
-    if (places_is_packaged(root, path) && !origin_is(ORIGIN_HIDDEN, root, content.text))
+    struct token content = provenance_digest(path);
+    if (places_is_packaged(root, path) && !provenance_is(PROVENANCE_HIDDEN, root, content.text))
         return false;
-    if (origin_is(ORIGIN_MADE, root, content.text) || origin_is(ORIGIN_TRACKED, root, content.text))
+    if (provenance_is(PROVENANCE_MADE, root, content.text) ||
+        provenance_is(PROVENANCE_TRACKED, root, content.text))
         return false;
-    origin_note(ORIGIN_HIDDEN, root, content.text);
-    origin_note(ORIGIN_HIDDEN, root, path);
+    provenance_note(PROVENANCE_HIDDEN, root, content.text);
+    provenance_note(PROVENANCE_HIDDEN, root, path);
     return true;
 }
 
@@ -108,8 +111,8 @@ static void sift_secrets(struct tracked *tracked, const char *root, struct strin
 
 /* Even a folder with nothing tracked in it is protected file by file, as a checkout may add to it. No mount
  * can cover a link. */
-static void add_obeyed(struct tracked *tracked, const char *root, const char *path, bool is_top,
-                       struct findings *found) {
+static void add_autorun(struct tracked *tracked, const char *root, const char *path, bool is_top,
+                        struct findings *found) {
     struct stat info;
     if (lstat(path, &info) < 0)
         return;
@@ -119,12 +122,12 @@ static void add_obeyed(struct tracked *tracked, const char *root, const char *pa
         file_list(path, &names);
     if (!is_folder ||
         !(is_tracked || !names.len || (is_top && found->own_git && names.len <= MAX_SEPARATE_MOUNTS))) {
-        strings_add(is_tracked || S_ISLNK(info.st_mode) ? &found->reviewed : &found->protected, path);
+        strings_add(is_tracked || S_ISLNK(info.st_mode) ? &found->autorun : &found->protected, path);
         return;
     }
     vec_each (name, &names) {
         AUTO_FREE char *child = path_join(path, *name);
-        add_obeyed(tracked, root, child, false, found);
+        add_autorun(tracked, root, child, false, found);
     }
 }
 
@@ -137,18 +140,18 @@ bool tracked_has_packages(struct tracked *tracked, const char *root) {
     return index_of(tracked, root)->has_packages;
 }
 
-void tracked_sift(struct tracked *tracked, const char *root, const struct strings *obeyed,
+void tracked_sift(struct tracked *tracked, const char *root, const struct strings *autorun,
                   struct findings *found) {
     sift_secrets(tracked, root, &found->secrets);
     AUTO(strings_release) struct strings at_depth = found->protected;
     found->protected = (struct strings){0};
     vec_each (path, &at_depth)
-        if (!places_is_packaged(root, *path) && !places_find(obeyed, *path))
-            add_obeyed(tracked, root, *path, false, found);
-    vec_each (path, obeyed) {
+        if (!places_is_packaged(root, *path) && !places_find(autorun, *path))
+            add_autorun(tracked, root, *path, false, found);
+    vec_each (path, autorun) {
         AUTO_FREE char *parent = path_parent(*path);
-        if (!places_find(obeyed, parent))
-            add_obeyed(tracked, root, *path, true, found);
+        if (!places_find(autorun, parent))
+            add_autorun(tracked, root, *path, true, found);
     }
 }
 

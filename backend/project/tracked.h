@@ -14,7 +14,7 @@ void tracked_expire(struct tracked *tracked);
 /* Whether the project's index names anything among installed packages. */
 bool tracked_has_packages(struct tracked *tracked, const char *root);
 /* Leaves in `found.secrets` those that stay hidden. Shares out what exists of `found.protected` and of
- * `obeyed`, the places that the host obeys, between `found.protected` and `found.reviewed`. */
-void tracked_sift(struct tracked *tracked, const char *root, const struct strings *obeyed,
+ * `autorun`, the places that the host obeys, between `found.protected` and `found.autorun`. */
+void tracked_sift(struct tracked *tracked, const char *root, const struct strings *autorun,
                   struct findings *found);
 void tracked_release(struct tracked *tracked);

@@ -74,7 +74,7 @@ void environment_add_proxy(struct strings *env, const struct guard *guard, int p
     json_each (name, json_get(data, "proxy_variables"))
         strings_addf(env, "%s=%s", name->valuestring, url);
     strings_add(env, "no_proxy=" LOOPBACK, "NO_PROXY=" LOOPBACK);
-    if (guard->places->git_has_proxy)
+    if (places_exceptions(guard->places)->git_has_proxy)
         environment_set_git(env, "http.proxy", url);
 
     AUTO_BUF(java);

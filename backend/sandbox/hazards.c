@@ -81,8 +81,8 @@ static void find(struct hazard_list *list, const struct hazards *hazards, bool e
     AUTO_FREE char *dot_git = path_join(guard->root, ".git");
     if (!file_is_real_folder(dot_git))
         add(list, dot_git);
-    vec_each (path, &guard->places->protected)
-        if (!strings_has(&guard->places->obeyed, *path))
+    vec_each (path, &places_exceptions(guard->places)->protected)
+        if (!strings_has(&places_exceptions(guard->places)->autorun, *path))
             add(list, *path);
 }
 
@@ -91,7 +91,7 @@ static void add_named_by_config(struct hazard_list *list, const struct guard *gu
     AUTO(git_config_release) struct git_config config = {0};
     git_config_read_all(&config, own_git);
     AUTO_FREE char *hooks = path_resolve(guard->root, str_of(git_config_get(&config, "core.hookspath")).data);
-    if (!strings_has(&guard->places->obeyed, hooks))
+    if (!strings_has(&places_exceptions(guard->places)->autorun, hooks))
         strings_add(&config.included, hooks);
     vec_each (file, &config.included)
         if ((path_within(*file, guard->root) && strcmp(*file, guard->root) != 0) ||
@@ -182,7 +182,7 @@ static char *baselines_of(const char *root) {
 static void add_autorun(struct hazard_list *list, const struct findings *found) {
     strings_add_list(&list->names, &found->protected);
     strings_add_list(&list->targets, &found->protected);
-    vec_each (path, &found->reviewed) {
+    vec_each (path, &found->autorun) {
         struct stat info = {0};
         lstat(*path, &info);
         strings_add(&list->names, *path);

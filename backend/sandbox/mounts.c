@@ -57,7 +57,7 @@ static void want_system(struct mounts *wanted, const struct places *places) {
     add_resolved(wanted, MOUNT_SCRATCH, "/tmp");
     add_resolved(wanted, MOUNT_SCRATCH, "/var/tmp");
     add_resolved(wanted, MOUNT_READABLE, "/etc/resolv.conf");
-    mounts_add_all(wanted, MOUNT_READABLE, &places->readable);
+    mounts_add_all(wanted, MOUNT_READABLE, &places_exceptions(places)->readable);
     mounts_add_git_includes(wanted, places);
 }
 
@@ -192,7 +192,7 @@ static void want_project(struct mounts *wanted, const struct places *places,
     vec_each (path, &needs->found->protected) {
         mounts_add(wanted, MOUNT_PROTECTED, *path);
         /* The others are found again wherever their folders move, and a pin would fail the rename. */
-        if (places_find(&places->obeyed, *path))
+        if (places_find(&places_exceptions(places)->autorun, *path))
             want_pinned(wanted, &writable, *path);
     }
     vec_each (path, &needs->found->denied) {
@@ -293,8 +293,8 @@ bool mounts_plan(struct mounts *mounts, const struct mount_needs *needs, struct 
     want_system(&wanted, places);
     if (needs->guard->readable)
         mounts_add(&wanted, MOUNT_READABLE, needs->guard->readable);
-    if (needs->guard->lender) /* the mount point that the copy covers */
-        mounts_add(&wanted, MOUNT_READABLE, needs->guard->lender->root);
+    if (needs->guard->original) /* the mount point that the copy covers */
+        mounts_add(&wanted, MOUNT_READABLE, needs->guard->original->root);
     want_caches(&wanted, places, needs);
     want_tool_settings(&wanted, places);
     want_project(&wanted, places, needs);

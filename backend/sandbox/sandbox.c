@@ -185,8 +185,8 @@ static bool set_bait(struct slot *slot, struct launch *launch, struct error *err
 static bool wrap(struct slot *slot, const struct sandbox_needs *needs, struct launch *launch,
                  struct error *err) {
     struct sandbox *s = slot->sandbox;
-    const struct lender *lender = s->guard->lender;
-    struct token project = hash_hex(str_of(lender ? lender->root : s->guard->root), 16);
+    const struct original *original = s->guard->original;
+    struct token project = hash_hex(str_of(original ? original->root : s->guard->root), 16);
     AUTO_FREE char *caches = paths_cache(path_format("sandbox/projects/%s", project.text).text);
     utimensat(AT_FDCWD, caches, NULL, 0);
     if (!file_make_folders(s->scratch, PRIVATE_FOLDER, err) || !set_bait(slot, launch, err))
@@ -194,7 +194,7 @@ static bool wrap(struct slot *slot, const struct sandbox_needs *needs, struct la
     if (s->scratch_lock < 0)
         s->scratch_lock = file_lock(s->scratch, 0);
     int layer = -1;
-    while (!lender && slot->layer_lock < 0 && ++layer < MAX_LAYERS)
+    while (!original && slot->layer_lock < 0 && ++layer < MAX_LAYERS)
         slot->layer_lock = file_lock(path_format("%s/layer-%d.lock", caches, layer).text, FILE_LOCK_CREATE);
     if (slot->access == ACCESS_SANDBOX)
         strings_add_list(&slot->granted, &needs->granted);

@@ -4,8 +4,8 @@
 #include "base/path.h"
 #include "changes/recovery.h"
 #include "config/gitconfig.h"
-#include "guard/origins.h"
 #include "guard/places.h"
+#include "guard/provenance.h"
 #include "project/git_run.h"
 #include "project/survey.h"
 
@@ -103,7 +103,7 @@ static bool is_merge(const struct autorun *a, const char *path, const struct ver
         if (pool.len < MAX_MERGED_VERSIONS && str_skip(&id, "file ") &&
             git_run((struct git_call){a->history.root, .args = GIT_ARGS("cat-file", "blob", id.data)},
                     &candidate.bytes) &&
-            (!own || origin_is(ORIGIN_OBEYED, path, digest_of(&candidate).text)))
+            (!own || provenance_is(PROVENANCE_AUTORUN, path, digest_of(&candidate).text)))
             vec_push(&pool, candidate);
         else
             version_release(&candidate);
@@ -116,7 +116,7 @@ static bool is_merge(const struct autorun *a, const char *path, const struct ver
 }
 
 static bool is_trusted(struct autorun *a, const char *path, const struct version *version) {
-    if (origin_is(ORIGIN_OBEYED, path, digest_of(version).text))
+    if (provenance_is(PROVENANCE_AUTORUN, path, digest_of(version).text))
         return true;
     if (!version->mode)
         return history_lacks(&a->history, path);
@@ -136,7 +136,7 @@ static bool is_trusted(struct autorun *a, const char *path, const struct version
 static void remember_former(struct autorun *a, const struct autorun_file *file) {
     if (!file->version.mode)
         return;
-    origin_note(ORIGIN_OBEYED, file->path, digest_of(&file->version).text);
+    provenance_note(PROVENANCE_AUTORUN, file->path, digest_of(&file->version).text);
     if (a->former.len == MAX_FORMER) {
         free_file(a->former.items[0]);
         vec_remove(&a->former, 0);
@@ -304,7 +304,7 @@ bool autorun_accept(struct autorun *a, const struct put_back *change, struct err
     struct autorun_file *file = map_get(&a->by_path, change->path);
     if (!version_write(change->path, &change->kept, &change->refused, err))
         return false;
-    origin_note(ORIGIN_OBEYED, change->path, digest_of(&change->refused).text);
+    provenance_note(PROVENANCE_AUTORUN, change->path, digest_of(&change->refused).text);
     version_copy(&file->version, &change->refused);
     return true;
 }

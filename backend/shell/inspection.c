@@ -6,7 +6,7 @@
 #include "changes/journal.h"
 #include "config/gitconfig.h"
 #include "guard/command_line.h"
-#include "guard/origins.h"
+#include "guard/provenance.h"
 #include "guard/rules.h"
 #include "guard/secrets.h"
 #include "io/fiber.h"
@@ -213,7 +213,8 @@ static void settle_put_back(struct inspection *in, struct shell_command *c) {
 /* Finding out. */
 
 static bool is_autorun(const struct project *project, const char *path) {
-    return places_is_protected_at_depth(path_name(path)) || places_find(&project->places.obeyed, path);
+    return places_is_protected_at_depth(path_name(path)) ||
+           places_find(&places_exceptions(&project->places)->autorun, path);
 }
 
 /* Whether an inspection would look at something that a command has written. */
@@ -259,7 +260,7 @@ static void trace_secrets(void *ctx) {
         if (trace != TRACE_NONE)
             strings_add(&in->tainted, *path);
         if (is_secret)
-            origin_note_made(in->shell->project->root, *path);
+            provenance_note_made(in->shell->project->root, *path);
     }
 }
 
@@ -315,12 +316,12 @@ static void gather_project(struct inspection *in) {
     shell->recovered = true;
     if (report.len)
         host_notice(shell->workspace->host, "warn", report.data);
-    strings_add_list(&in->activity.places, &shell->project->places.obeyed);
-    strings_add_list(&in->activity.uncovered, &shell->project->found.reviewed);
+    strings_add_list(&in->activity.places, &places_exceptions(&shell->project->places)->autorun);
+    strings_add_list(&in->activity.uncovered, &shell->project->found.autorun);
     strings_add_list(&in->activity.protected, &shell->project->found.protected);
     if (!intercept_is_possible()) {
         add_denied(in, &shell->project->found.denied);
-        add_denied(in, &shell->project->places.protected);
+        add_denied(in, &places_exceptions(&shell->project->places)->protected);
     }
 }
 

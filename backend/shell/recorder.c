@@ -44,7 +44,7 @@ struct recorder {
 
     /* One thread only receives calls, since until then a signal can make one fail. Another saves. */
     struct journal *journal;
-    char *lender, *root; /* in a private copy: the root as the command sees it, and as it is */
+    char *original, *root; /* in a private copy: the root as the command sees it, and as it is */
     struct listener listener;
     cJSON *denied_writes;  /* may be NULL */
     const char *denied_by; /* the first of them that a call ran into */
@@ -245,9 +245,9 @@ static void run_receiver(void *ctx) {
     listener_accept(&r->listener, r->gate);
     for (struct held_call call; listener_receive(&r->listener, r->gate, &call);) {
         struct operation *operation = &call.operation;
-        if (r->lender) {
-            operation->path = lender_move_path(operation->path, r->lender, r->root);
-            operation->target = lender_move_path(operation->target, r->lender, r->root);
+        if (r->original) {
+            operation->path = original_move_path(operation->path, r->original, r->root);
+            operation->target = original_move_path(operation->target, r->original, r->root);
         }
         follow_fetch(r, operation);
         const char *rule =
@@ -274,7 +274,7 @@ static void run_receiver(void *ctx) {
 static void start_journal(struct recorder *r, const struct author *author) {
     const struct guard *guard = &r->options.workspace->guard;
     AUTO_FREE char *git = git_common_folder(guard->root);
-    r->lender = guard->lender ? xstrdup(guard->lender->root) : NULL;
+    r->original = guard->original ? xstrdup(guard->original->root) : NULL;
     r->journal = journal_new(&(struct journal_options){*author, git, guard->places->too_broad,
                                                        r->options.background, intercept_is_past, is_git});
     r->denied_writes = r->can_write ? rules_denied_writes(guard) : NULL;
@@ -385,8 +385,8 @@ static void on_closed(uv_handle_t *handle) {
     cJSON_Delete(r->denied_writes);
     buf_release(&r->fetched);
     buf_release(&r->recording.remarks);
-    char *texts[] = {r->command,  r->call,        r->store,      r->turn,   r->next_turn, r->harmed,
-                     r->accepted, r->author_call, r->fetch_head, r->lender, r->root,      (char *)r};
+    char *texts[] = {r->command,  r->call,        r->store,      r->turn,     r->next_turn, r->harmed,
+                     r->accepted, r->author_call, r->fetch_head, r->original, r->root,      (char *)r};
     for (size_t i = 0; i < COUNT(texts); i++)
         free(texts[i]);
 }

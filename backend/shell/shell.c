@@ -306,8 +306,8 @@ static void start_run(struct shell_command *c, struct executor *executor, struct
         inspection_save_baseline(c);
     }
     ports_update(c->shell);
-    if (guard->lender && c->sandboxed && confinement == &confinement_bwrap) /* Seatbelt has no mounts */
-        c->cwd = lender_move_path(c->cwd, guard->root, guard->lender->root);
+    if (guard->original && c->sandboxed && confinement == &confinement_bwrap) /* Seatbelt has no mounts */
+        c->cwd = original_move_path(c->cwd, guard->root, guard->original->root);
     const cJSON *limits = json_get(guard->settings->values, "sandbox");
     c->run = run_start(executor,
                        &(struct run_options){c->text, c->cwd, &env, json_get_int(limits, "max_memory"),

@@ -1,5 +1,5 @@
-/* Removes what we have stored and nobody needs any more. What guard/origins.h has learned stays: to forget it
- * could show a secret. */
+/* Removes what we have stored and nobody needs any more. What guard/provenance.h has learned stays: to forget
+ * it could show a secret. */
 #pragma once
 
 /* Beside a subagent's copy, a file of its name with this ending keeps the copy for the user. */

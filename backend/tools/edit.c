@@ -6,7 +6,7 @@
 #include "files/companions.h"
 #include "files/match.h"
 #include "files/target.h"
-#include "guard/origins.h"
+#include "guard/provenance.h"
 #include "guard/scrub.h"
 #include "guard/secrets.h"
 #include "lsp/impact.h"
@@ -200,7 +200,7 @@ static void save(struct call *call) {
     if (!target_save(call, &change->before, buf_str(&change->after), &unsaved))
         return;
     if (own && !unsaved)
-        origin_note_made(guard->root, path);
+        provenance_note_made(guard->root, path);
     AUTO_BUF(text);
     bool formatted = !unsaved && ask_formatter(call, buf_str(&change->after), &text);
     if (formatted) {

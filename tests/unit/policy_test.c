@@ -97,7 +97,7 @@ static void what_the_host_runs_is_protected(void **state) {
     for (size_t i = 0; i < COUNT(protected); i++)
         expect_file(protected[i], FREE, CONSENT);
     expect_file(".gitignore", FREE, GRANTED);
-    vec_each (path, &guard.places->protected)
+    vec_each (path, &places_exceptions(guard.places)->protected)
         assert_true(path_within(*path, guard.root));
 }
 

@@ -133,7 +133,7 @@ static bool add_passing_layer(const struct builder *b, const char *path) {
 }
 
 static bool add_layered(const struct builder *b, const char *path, const char *backing, const char *work) {
-    if (b->enclosure->guard->lender) { /* a copy has what its project has downloaded */
+    if (b->enclosure->guard->original) { /* a copy has what its project has downloaded */
         strings_add(b->argv, "--overlay-src", path, "--overlay-src", backing);
         return file_make_folders(backing, PRIVATE_FOLDER, b->err) && add_passing_layer(b, path);
     }
@@ -202,32 +202,32 @@ static bool add_mount(const struct builder *b, const struct mount *mount) {
     return false;
 }
 
-/* A private copy is mounted a second time, in its lender's place. */
+/* A private copy is mounted a second time, in its original's place. */
 
 /* Adds to `again` the options from `first` on, with their last, the mount point, moved there. */
 static void repeat_at_lender(const struct builder *b, size_t first, struct strings *again) {
     const struct guard *guard = b->enclosure->guard;
     const char *path = b->argv->items[b->argv->len - 1];
-    if (!guard->lender || !path_within(path, guard->root))
+    if (!guard->original || !path_within(path, guard->root))
         return;
     for (size_t i = first; i < b->argv->len - 1; i++)
         strings_add(again, b->argv->items[i]);
-    strings_take(again, lender_move_path(xstrdup(path), guard->root, guard->lender->root));
+    strings_take(again, original_move_path(xstrdup(path), guard->root, guard->original->root));
 }
 
 static bool add_borrowed(const struct builder *b, const struct guard *guard) {
-    const struct lender *lender = guard->lender;
-    vec_each (name, &lender->work_trees) {
-        AUTO_FREE char *objects = lender_objects(lender, *name);
-        AUTO_FREE char *inside = xformat("%s/.git/" LENDER_OBJECTS, *name);
+    const struct original *original = guard->original;
+    vec_each (name, &original->work_trees) {
+        AUTO_FREE char *objects = original_objects(original, *name);
+        AUTO_FREE char *inside = xformat("%s/.git/" ORIGINAL_OBJECTS, *name);
         AUTO_FREE char *point = path_resolve_in(guard->root, inside);
         if (objects && path_within(point, guard->root) && file_is_folder(point)) {
             strings_add(b->argv, "--ro-bind", objects);
-            strings_take(b->argv, lender_move_path(xstrdup(point), guard->root, lender->root));
+            strings_take(b->argv, original_move_path(xstrdup(point), guard->root, original->root));
         }
     }
-    vec_each (name, &lender->borrowed) {
-        AUTO_FREE char *path = path_join(lender->root, *name);
+    vec_each (name, &original->borrowed) {
+        AUTO_FREE char *path = path_join(original->root, *name);
         AUTO_FREE char *real = path_resolve(NULL, path);
         AUTO_FREE char *point = path_join(guard->root, *name);
         AUTO_FREE char *real_point = path_resolve(NULL, point);
@@ -274,8 +274,8 @@ static bool wrap(const struct enclosure *enclosure, struct launch *launch, struc
     strings_add(&launch->after, sockets ? "--confine-but-sockets" : "--confine", "/dev", "/proc");
     const struct guard *guard = enclosure->guard;
     AUTO(strings_release) struct strings again = {0};
-    if (guard->lender) /* its root has no mount if it is visible and read-only anyway */
-        strings_add(&again, "--ro-bind", guard->root, guard->lender->root);
+    if (guard->original) /* its root has no mount if it is visible and read-only anyway */
+        strings_add(&again, "--ro-bind", guard->root, guard->original->root);
     vec_each (mount, enclosure->mounts) {
         size_t first = argv->len;
         if (!add_mount(&builder, mount))
@@ -291,7 +291,7 @@ static bool wrap(const struct enclosure *enclosure, struct launch *launch, struc
         }
     }
     strings_add_list(argv, &again);
-    if (guard->lender && !add_borrowed(&builder, guard))
+    if (guard->original && !add_borrowed(&builder, guard))
         return false;
     if (!tell_git(enclosure->mounts, own, argv, err))
         return false;

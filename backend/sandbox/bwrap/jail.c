@@ -94,7 +94,7 @@ static void open_all(struct places *places, const struct guard *guard, const cha
 static void want(struct mounts *wanted, const struct places *places, const char *root) {
     vec_each (path, &places->hidden)
         mounts_add(wanted, MOUNT_HIDDEN, *path);
-    vec_each (path, &places->readable)
+    vec_each (path, &places_exceptions(places)->readable)
         mounts_add(wanted, MOUNT_READABLE, *path);
     vec_each (path, &places->writable)
         mounts_add(wanted, MOUNT_WRITABLE, *path);

@@ -5,10 +5,10 @@
 #include "base/mem.h"
 
 /* Where in a git folder of a copy commands find the project's objects. */
-#define LENDER_OBJECTS "lender-objects"
+#define ORIGINAL_OBJECTS "original-objects"
 
 /* All zeros is none. */
-struct lender {
+struct original {
     char *root;
     struct strings work_trees; /* git's, relative to the root, which is "." */
     /* What the copy lacks, relative to the root. Commands see the project's own, under a layer that takes
@@ -17,8 +17,8 @@ struct lender {
 };
 
 /* If `path`, which may be NULL, is within `from`, frees it and gives the same place within `to`. */
-char *lender_move_path(char *path, const char *from, const char *to);
+char *original_move_path(char *path, const char *from, const char *to);
 /* The folder of git's objects for a work tree, which the caller frees; NULL if there is none, or a link. */
-char *lender_objects(const struct lender *lender, const char *work_tree);
-bool lender_is_borrowed(const struct lender *lender, const char *relative);
-void lender_release(struct lender *lender);
+char *original_objects(const struct original *original, const char *work_tree);
+bool original_is_borrowed(const struct original *original, const char *relative);
+void original_release(struct original *original);

@@ -1,4 +1,4 @@
-#include "guard/spellings.h"
+#include "guard/aliases.h"
 
 #include "base/file.h"
 #include "base/path.h"
@@ -9,44 +9,44 @@ enum {
     MAX_MOUNTINFO_BYTES = 16 << 20
 };
 
-struct spelling {
+struct known_place {
     const char *path;
     dev_t device;
     ino_t inode;
 };
 
-void spellings_add(struct spellings *spellings, const struct strings *places) {
+void aliases_add(struct aliases *aliases, const struct strings *places) {
     struct stat info;
     vec_each (place, places)
         if (lstat(*place, &info) == 0)
-            vec_push(&spellings->known, (struct spelling){*place, info.st_dev, info.st_ino});
+            vec_push(&aliases->known, (struct known_place){*place, info.st_dev, info.st_ino});
 }
 
 /* An inode's number is used again once it is free, so the place must still be what it was. */
-static const char *name_of(const struct spellings *spellings, const char *path) {
+static const char *name_of(const struct aliases *aliases, const char *path) {
     struct stat info, now;
     if (lstat(path, &info) < 0)
         return NULL;
-    vec_each (known, &spellings->known)
+    vec_each (known, &aliases->known)
         if (known->inode == info.st_ino && known->device == info.st_dev && lstat(known->path, &now) == 0 &&
             now.st_ino == info.st_ino)
             return known->path;
     return NULL;
 }
 
-char *spellings_apply(const struct spellings *spellings, const char *path) {
+char *aliases_resolve(const struct aliases *aliases, const char *path) {
     AUTO_FREE char *start = xstrdup(path);
     for (char *end = start + strlen(start); end && end > start; end = strrchr(start, '/')) {
         *end = '\0';
-        const char *name = name_of(spellings, start);
+        const char *name = name_of(aliases, start);
         if (name)
             return xformat("%s%s", streq(name, "/") ? "" : name, path + (end - start));
     }
     return xstrdup(path);
 }
 
-void spellings_release(struct spellings *spellings) {
-    vec_release(&spellings->known);
+void aliases_release(struct aliases *aliases) {
+    vec_release(&aliases->known);
 }
 
 /* The folder `source` of a file system is mounted at `point`. */
@@ -93,12 +93,12 @@ static void add_aliases(struct strings *paths, const mount_table *mounts, const 
     }
 }
 
-void spellings_add_mounted(struct strings *hidden, struct strings *secret, const char *home,
-                           const char *root) {
+void aliases_add_mounted(struct strings *hidden, struct strings *secret, const char *home, const char *root) {
     AUTO_BUF(table);
     mount_table mounts = {0};
     file_read("/proc/self/mountinfo", MAX_MOUNTINFO_BYTES, &table, NULL);
-    for (struct str rest = buf_str(&table), line, field[5]; str_next(&rest, '\n', &line);) {
+    str_each (line, buf_str(&table), '\n') {
+        struct str field[5];
         size_t count = 0;
         while (count < COUNT(field) && str_next(&line, ' ', &field[count]))
             count++;

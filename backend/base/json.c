@@ -97,16 +97,7 @@ static void keep_large_numbers(cJSON *node, struct str *source) {
         keep_large_numbers(child, source);
 }
 
-/* `text` holds no trap; `end` is set to where parsing stopped. */
-static cJSON *parse_repaired(struct str text, const char **end) {
-    *end = text.data;
-    cJSON *root = cJSON_ParseWithLengthOpts(text.data, text.len, end, false);
-    if (root && holds_large(root))
-        keep_large_numbers(root, &text);
-    return root;
-}
-
-static cJSON *parse(struct str text, struct str *rest, struct error *err) {
+cJSON *json_parse_start(struct str text, struct str *rest, struct error *err) {
     AUTO_BUF(valid);
     AUTO_BUF(storage);
     struct str source = text;
@@ -115,8 +106,10 @@ static cJSON *parse(struct str text, struct str *rest, struct error *err) {
         source = buf_str(&valid);
     }
     source = repair_escapes(source, &storage);
-    const char *end;
-    cJSON *root = parse_repaired(source, &end);
+    const char *end = source.data;
+    cJSON *root = cJSON_ParseWithLengthOpts(source.data, source.len, &end, false);
+    if (root && holds_large(root))
+        keep_large_numbers(root, &(struct str){source.data, source.len});
     struct str after = source.len ? str_trim_start(str_between(end, str_end(source))) : source;
     if (root && (rest || !after.len)) {
         if (rest)
@@ -130,11 +123,7 @@ static cJSON *parse(struct str text, struct str *rest, struct error *err) {
 }
 
 cJSON *json_parse(struct str text, struct error *err) {
-    return parse(text, NULL, err);
-}
-
-cJSON *json_parse_start(struct str text, struct str *rest, struct error *err) {
-    return parse(text, rest, err);
+    return json_parse_start(text, NULL, err);
 }
 
 cJSON *json_load(const char *path, struct error *err) {

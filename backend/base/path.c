@@ -132,6 +132,8 @@ const char *path_relative(const char *path, const char *folder) {
 }
 
 static bool name_matches(struct str pattern, struct str name) {
+    if (pattern.len && isalnum((unsigned char)*pattern.data) && (!name.len || *name.data != *pattern.data))
+        return false;
     AUTO_FREE char *pattern_text = str_dup(pattern);
     AUTO_FREE char *name_text = str_dup(name);
     return fnmatch(pattern_text, name_text, 0) == 0;

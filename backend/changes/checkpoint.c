@@ -260,29 +260,24 @@ cJSON *checkpoint_session(const char *turn) {
     return store ? json_load(path_format("%s/" STORE_META, store).text, NULL) : NULL;
 }
 
-struct root_search {
-    const char *turn;
-    char *root;
-};
-
-static bool follow_roots(void *ctx, int64_t number, struct str line) {
-    struct root_search *search = ctx;
-    AUTO_JSON cJSON *record = audit_skim(line, false);
-    if (streq(json_get_string(record, "type"), "turn"))
-        string_replace(&search->root, xstrdup(json_get_string(record, "root")));
-    return !streq(json_get_string(record, "turn"), search->turn) &&
-           !streq(json_get_string(record, "checkpoint"), search->turn);
-}
-
 /* The project that it was made in, or NULL. One of format 1 does not say, so it is told what its session's
  * log has. */
 static char *original_root(const char *turn) {
-    struct root_search search = {turn, read_note(turn, "root")};
-    AUTO_FREE char *store = search.root ? NULL : read_note(turn, "session");
-    if (store && audit_each_line(path_format("%s/" STORE_AUDIT, store).text, follow_roots, &search, NULL) &&
-        search.root)
-        file_write_resolved(turn_file(turn, "root").text, str_of(search.root), PRIVATE_FILE, NULL);
-    return search.root;
+    char *root = read_note(turn, "root");
+    AUTO_FREE char *store = root ? NULL : read_note(turn, "session");
+    AUTO_FREE char *path = store ? path_join(store, STORE_AUDIT) : NULL;
+    AUTO_AUDIT_READER(log, path);
+    while (path && audit_next(&log)) {
+        AUTO_JSON cJSON *record = audit_skim(log.line, false);
+        if (streq(json_get_string(record, "type"), "turn"))
+            string_replace(&root, xstrdup(json_get_string(record, "root")));
+        if (streq(json_get_string(record, "turn"), turn) ||
+            streq(json_get_string(record, "checkpoint"), turn))
+            break;
+    }
+    if (path && root && !log.error.kind)
+        file_write_resolved(turn_file(turn, "root").text, str_of(root), PRIVATE_FILE, NULL);
+    return root;
 }
 
 static void move_record(struct change_record *record, const char *from, const char *to) {

@@ -218,15 +218,14 @@ static const struct handler {
     {"rewind", on_event, true},
 };
 
-static bool on_line(void *ctx, int64_t number, struct str line) {
-    struct reader *reader = ctx;
+static void read_line(struct reader *reader, struct str line) {
     struct timeline *timeline = reader->timeline;
     AUTO_JSON cJSON *record = audit_skim(line, reader->with_args);
     double time = json_get_number(record, "time");
     const char *type = json_get_string(record, "type");
     if (time <= 0 || !type) {
         timeline->damaged++;
-        return true;
+        return;
     }
     if (streq(type, "result") && !json_get(record, "bytes")) /* an older log */
         json_set(record, "bytes", json_number((double)str_from(line, RESULT_FRAME_BYTES).len));
@@ -239,19 +238,21 @@ static bool on_line(void *ctx, int64_t number, struct str line) {
     }
     timeline->started = timeline->started > 0 ? timeline->started : time;
     timeline->ended = time;
-    return true;
 }
 
 bool timeline_read(struct timeline *timeline, const char *path, bool with_args, struct error *err) {
     struct reader reader = {.timeline = timeline, .with_args = with_args};
     *timeline = (struct timeline){.steps = cJSON_CreateArray()};
-    bool read = audit_each_line(path, on_line, &reader, err);
+    AUTO_AUDIT_READER(log, path);
+    while (audit_next(&log))
+        read_line(&reader, log.line);
     vec_release(&reader.calls);
     AUTO_FREE char *warning =
         xformat("%s: damaged lines passed over: %lld", path, (long long)timeline->damaged);
     if (timeline->damaged)
         console_warn(warning);
-    return read;
+    *err = log.error;
+    return !err->kind;
 }
 
 void timeline_release(struct timeline *timeline) {

@@ -471,13 +471,12 @@ static bool has_turn(const struct branches *tree, const char *turn) {
 }
 
 /* A prompt that was logged without its secrets is of no use. The release wrote "[redacted]" for them. */
-static bool take_prompt(void *prompts, int64_t number, struct str line) {
+static void take_prompt(cJSON *prompts, struct str line) {
     bool wanted = str_find(line, str_of("\"type\":\"turn\"")) && !str_find(line, str_of(PLACEHOLDER)) &&
                   !str_find(line, str_of("[redacted]"));
     AUTO_JSON cJSON *entry = wanted ? json_parse(line, NULL) : NULL;
     if (json_get_string(entry, "turn"))
         json_set(prompts, json_get_string(entry, "turn"), json_copy(json_get(entry, "prompt")));
-    return true;
 }
 
 /* The text with each prompt as the log has it, which is the last stretch of prose before a turn. */
@@ -486,7 +485,9 @@ static void text_as_asked(struct session *session, struct buf *out) {
     AUTO_JSON cJSON *prompts = cJSON_CreateObject();
     const struct block *prompt = NULL;
     const char *done = now->text.data;
-    audit_each_line(session->workspace.store.audit_path, take_prompt, prompts, NULL);
+    AUTO_AUDIT_READER(log, session->workspace.store.audit_path);
+    while (audit_next(&log))
+        take_prompt(prompts, log.line);
     vec_each (block, &now->document.blocks) {
         const char *asked = prompt && block->kind == BLOCK_TURN
                                 ? json_get_string(prompts, json_get_text(block->attributes, "id"))

@@ -1,16 +1,13 @@
 #include "store/audit.h"
 
 #include "base/file.h"
-#include "base/hash.h"
 #include "io/timer.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <uv.h>
 
 #define HASH_MEMBER ",\"hash\":\""
 enum {
@@ -45,9 +42,13 @@ void audit_close(struct audit *audit) {
     free(audit);
 }
 
+static struct str hashed_part(struct str line) {
+    return str_upto(line, line.len - LESSER(line.len, HASH_TAIL_BYTES));
+}
+
 static struct token stated_hash(struct str line) {
     struct token hash = {0};
-    struct str tail = str_from(line, line.len - LESSER(line.len, HASH_TAIL_BYTES));
+    struct str tail = str_from(line, hashed_part(line).len);
     if (tail.len == HASH_TAIL_BYTES && str_skip(&tail, HASH_MEMBER))
         memcpy(hash.text, tail.data, HASH_DIGITS);
     return hash;
@@ -103,19 +104,20 @@ int64_t audit_append(struct audit *audit, const char *type, cJSON *fields, struc
     return written ? audit->seq : 0;
 }
 
-bool audit_each_line(const char *path, audit_line_fn *on_line, void *ctx, struct error *err) {
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return error_errno(err, "cannot read %s", path);
-    AUTO_FREE char *line = NULL;
-    size_t cap = 0;
-    int64_t number = 0;
-    for (ssize_t len; (len = getline(&line, &cap, file)) > 0 && line[len - 1] == '\n';)
-        if (!on_line(ctx, ++number, (struct str){line, (size_t)len - 1}))
-            break;
-    bool read = !ferror(file) || error_errno(err, "cannot read %s", path);
-    fclose(file);
-    return read;
+bool audit_next(struct audit_reader *reader) {
+    reader->file = reader->file ? reader->file : fopen(reader->path, "re");
+    ssize_t len = reader->file ? getline(&reader->storage, &reader->cap, reader->file) : -1;
+    if (!reader->file || ferror(reader->file))
+        return error_errno(&reader->error, "cannot read %s", reader->path);
+    reader->line = (struct str){reader->storage, len > 0 ? (size_t)len - 1 : 0};
+    reader->number++;
+    return len > 0 && reader->storage[len - 1] == '\n';
+}
+
+void audit_reader_release(struct audit_reader *reader) {
+    if (reader->file)
+        fclose(reader->file);
+    free(reader->storage);
 }
 
 /* Where the member to pass over starts, or NULL. These patterns cannot match inside a string, where quotes
@@ -131,7 +133,7 @@ static const char *find_bulk(struct str head, bool with_args) {
 /* Only `turn` and `hash` follow the bulk. */
 cJSON *audit_skim(struct str line, bool with_args) {
     const char *bulk = find_bulk(str_upto(line, SKIMMED_BYTES), with_args);
-    struct str body = str_upto(line, line.len - LESSER(line.len, HASH_TAIL_BYTES));
+    struct str body = hashed_part(line);
     if (!bulk || !*stated_hash(line).text || bulk >= str_end(body))
         return json_parse(line, NULL);
     struct str last = str_from_last(body, ',');
@@ -143,48 +145,34 @@ cJSON *audit_skim(struct str line, bool with_args) {
     return json_parse(buf_str(&lean), NULL);
 }
 
-struct lookup {
-    int64_t seq;
-    cJSON *record;
-};
-
-static bool look_up(void *ctx, int64_t number, struct str line) {
-    struct lookup *lookup = ctx;
-    if (number == lookup->seq)
-        lookup->record = json_parse(line, NULL);
-    return number < lookup->seq;
-}
-
 cJSON *audit_read(const char *path, int64_t seq, struct error *err) {
-    struct lookup lookup = {.seq = seq};
-    if (audit_each_line(path, look_up, &lookup, err) && !lookup.record)
+    AUTO_AUDIT_READER(log, path);
+    cJSON *record = NULL;
+    while (log.number < seq && audit_next(&log))
+        record = log.number == seq ? json_parse(log.line, NULL) : NULL;
+    if (log.error.kind)
+        *err = log.error;
+    else if (!record)
         error_set(err, ERROR_NOT_FOUND, "the audit log has no record %lld", (long long)seq);
-    return lookup.record;
-}
-
-struct check {
-    struct audit_head *head;
-    const char *fault;
-};
-
-static bool check_line(void *ctx, int64_t number, struct str line) {
-    struct check *check = ctx;
-    struct token hash = hash_hex(str_upto(line, line.len - LESSER(line.len, HASH_TAIL_BYTES)), HASH_DIGITS);
-    AUTO_JSON cJSON *record = json_parse(line, NULL);
-    if (!record || !streq(hash.text, stated_hash(line).text) || !str_ends(line, "\"}"))
-        check->fault = "this record was altered";
-    else if (json_get_int(record, "seq") != number ||
-             !streq(json_get_string(record, "prev"), check->head->hash.text))
-        check->fault =
-            "this record does not follow the one before it; records were cut out, added or replaced";
-    *check->head = (struct audit_head){number, hash};
-    return !check->fault;
+    return record;
 }
 
 bool audit_verify(const char *path, struct audit_head *head, struct error *err) {
-    struct check check = {.head = head};
-    *head = (struct audit_head){0};
-    return audit_each_line(path, check_line, &check, err) &&
-           (!check.fault ||
-            error_set(err, ERROR_FAILED, "%s:%lld: %s", path, (long long)head->records, check.fault));
+    AUTO_AUDIT_READER(log, path);
+    for (*head = (struct audit_head){0}; audit_next(&log);) {
+        struct token hash = hash_hex(hashed_part(log.line), HASH_DIGITS);
+        AUTO_JSON cJSON *record = json_parse(log.line, NULL);
+        if (!record || !streq(hash.text, stated_hash(log.line).text) || !str_ends(log.line, "\"}"))
+            return error_set(err, ERROR_FAILED, "%s:%lld: this record was altered", path,
+                             (long long)log.number);
+        if (json_get_int(record, "seq") != log.number ||
+            !streq(json_get_string(record, "prev"), head->hash.text))
+            return error_set(err, ERROR_FAILED,
+                             "%s:%lld: this record does not follow the one before it; records were cut out, "
+                             "added or replaced",
+                             path, (long long)log.number);
+        *head = (struct audit_head){log.number, hash};
+    }
+    *err = log.error;
+    return !err->kind;
 }

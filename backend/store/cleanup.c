@@ -7,10 +7,11 @@
 #include "io/work.h"
 #include "store/store.h"
 
-#include <ctype.h>
+#include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
     MINUTE_S = 60,
@@ -32,6 +33,10 @@ static const struct shelf {
     {paths_state, "captures", WEEK_S, (off_t)500 << 20},
     {paths_cache, "sandbox/projects", MONTH_S, 0},
     {paths_cache, "authorities", MONTH_S, 0},
+    {paths_cache, "mcp", MONTH_S, 0},
+    /* Only a process that was killed leaves these. */
+    {paths_state, "locks", WEEK_S, 0},
+    {paths_state, "detached", MONTH_S, 0},
     /* These are locked while in use. The minute is for one that was made just now. */
     {paths_cache, "sandbox/sessions", MINUTE_S, 0},
     {paths_data, "worktrees", MINUTE_S, 0},
@@ -82,10 +87,10 @@ static void items_release(items *all) {
 static void discard(const char *path) {
     AUTO_FREE char *folder = path_parent(path);
     AUTO_FREE char *aside = xformat("%s/.%s", folder, random_id(8).text);
-    AUTO_FREE char *mark = xformat("%s" CLEANUP_KEEP_SUFFIX, path);
     AUTO_CLOSE int unused = file_lock(path, 0);
-    if (unused >= 0 && !file_exists(mark) && !str_ends(str_of(path), CLEANUP_KEEP_SUFFIX) &&
-        rename(path, aside) == 0)
+    bool is_socket = unused < 0 && (errno == ENXIO || errno == EOPNOTSUPP);
+    if ((unused >= 0 || is_socket) && !file_exists(path_format("%s" CLEANUP_KEEP_SUFFIX, path).text) &&
+        !str_ends(str_of(path), CLEANUP_KEEP_SUFFIX) && rename(path, aside) == 0)
         file_remove_tree(aside);
 }
 
@@ -126,8 +131,7 @@ static time_t mark_needed(const struct map *by_name, const items *stores) {
     AUTO_FREE char *ours = paths_state("sessions");
     time_t unknown_until = !file_exists(ours) || mark_named(by_name, ours) ? 0 : time(NULL);
     vec_each (store, stores) {
-        AUTO_FREE char *meta_path = path_join(store->path, STORE_META);
-        AUTO_JSON cJSON *meta = json_load(meta_path, NULL);
+        AUTO_JSON cJSON *meta = json_load(path_format("%s/" STORE_META, store->path).text, NULL);
         const char *file = json_get_text(meta, "path");
         bool in_ours = path_within(file, ours);
         store->needed |= !in_ours || file_exists(file) || time(NULL) - store->used < 3 * MONTH_S;
@@ -140,7 +144,7 @@ static time_t mark_needed(const struct map *by_name, const items *stores) {
 static void clear_sessions(void) {
     AUTO(items_release) items stores = {0};
     AUTO(items_release) items shared = {0};
-    AUTO(strings_release) struct strings names = {0};
+    AUTO_STRINGS(names);
     AUTO(map_release) struct map by_name = {0};
     items_add(&stores, paths_state("store"), true);
     items_add(&shared, paths_state("assets"), false);
@@ -170,6 +174,12 @@ static void clear_sessions(void) {
 static void clean(void *with_sessions) {
     for (size_t i = 0; i < COUNT(shelves); i++)
         clear_shelf(&shelves[i]);
+    /* One that is not empty holds what a killed sandbox has yet to answer for. */
+    AUTO(items_release) items baselines = {0};
+    items_add(&baselines, paths_cache("sandbox/baselines"), false);
+    vec_each (item, &baselines)
+        if (time(NULL) - item->used > MONTH_S)
+            rmdir(item->path);
     if (*(bool *)with_sessions)
         clear_sessions();
 }

@@ -227,14 +227,16 @@ static void add_ignore_flags(struct strings *argv, const char *folder, const str
 
 /* Spares ripgrep the files whose names cannot match, if every choice ends in a plain one. */
 static void add_name_flags(struct strings *argv, const struct wildcard *glob) {
-    if (glob->negated || !glob->choices.len)
-        return;
-    vec_each (choice, &glob->choices)
-        if (strpbrk(path_name(*choice), ":[{}?\\") || strstr(path_name(*choice), "**"))
+    AUTO_STRINGS(flags);
+    vec_each (choice, &glob->choices) {
+        AUTO_BUF(name);
+        buf_add_replacing(&name, str_of(path_name(*choice)), "\\?", str_of("?"));
+        if (glob->negated || strpbrk(name.data, ":[{}\\") || strstr(name.data, "**"))
             return;
-    vec_each (choice, &glob->choices)
-        strings_addf(argv, "--type-add=wanted:%s", path_name(*choice));
-    strings_add(argv, "--type=wanted");
+        strings_addf(&flags, "--type-add=wanted:%s", name.data);
+    }
+    strings_add_list(argv, &flags);
+    strings_add(argv, flags.len ? "--type=wanted" : NULL);
 }
 
 static void walk_release(struct walk *walk) {

@@ -53,6 +53,25 @@ describe("the clean-up", function()
     assert.same({ "used" }, vim.fn.readdir(world:path(folder)))
   end)
 
+  it("removes what killed processes and former servers left, but no sandbox's unsettled baseline", function()
+    local world = World.new()
+    local cache = world:path("~/.cache/nvim-agent")
+    local left = { world.state .. "/locks/old", cache .. "/mcp/old.json", cache .. "/sandbox/baselines/unsettled/a" }
+    for _, path in ipairs(left) do
+      world:write(path, "x")
+    end
+    assert.equal(0, world:exec({ "mkdir", world.state .. "/detached", cache .. "/sandbox/baselines/empty" }).code)
+    local socket = assert(vim.uv.new_pipe())
+    assert(socket:bind(world.state .. "/detached/old"))
+    assert.equal(0, world:exec({ "find", cache, "-exec", "touch", "-t", "202001010000", "{}", "+" }).code)
+    clean_up_years_later(world)
+    for _, folder in ipairs({ world.state .. "/locks", world.state .. "/detached", cache .. "/mcp" }) do
+      assert.same({}, vim.fn.readdir(folder))
+    end
+    assert.same({ "unsettled" }, vim.fn.readdir(cache .. "/sandbox/baselines"))
+    socket:close()
+  end)
+
   it("keeps what only a file in a session's store names", function()
     local world = World.new()
     local deleted = session(world, "a")

@@ -5,13 +5,15 @@
 #include "io/process.h"
 #include "io/stream.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 
 enum {
     START_LIMIT_MS = 30000,
     END_LIMIT_MS = 3000,
-    MAX_DRAINED_READS = 16 /* a pipe holds at most a megabyte */
+    USUAL_PIPE_BYTES = 64 << 10,
+    MAX_PIPE_BYTES = 1 << 20
 };
 
 struct run {
@@ -20,7 +22,7 @@ struct run {
     uv_pipe_t output, channel;
     uv_shutdown_t shutdown;
     struct timer *deadline; /* to obey a stop */
-    int open_handles, code;
+    int output_fd, open_handles, code;
 };
 
 static void free_if_over(struct executor *e) {
@@ -130,18 +132,22 @@ static void on_run_closed(uv_handle_t *handle) {
 
 static void on_run_output(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer) {
     struct run *run = stream->data;
+#ifdef F_SETPIPE_SZ /* it was full, so the command has had to wait for us */
+    if (count == USUAL_PIPE_BYTES)
+        fcntl(run->output_fd, F_SETPIPE_SZ, MAX_PIPE_BYTES);
+#endif
     if (count > 0)
         run->options.on_output(run->options.ctx, (struct str){buffer->base, (size_t)count});
 }
 
 /* Takes what is in the pipe rather than wait for its end, which a descriptor passed on could put off. */
 static void end_run(struct run *run) {
-    uv_file fd;
     uv_buf_t buffer;
-    uv_fileno((uv_handle_t *)&run->output, &fd);
     stream_lend_buffer(NULL, 0, &buffer);
     ssize_t count;
-    for (int i = 0; i < MAX_DRAINED_READS && (count = read(fd, buffer.base, buffer.len)) > 0; i++)
+    for (int i = 0;
+         i < MAX_PIPE_BYTES / USUAL_PIPE_BYTES && (count = read(run->output_fd, buffer.base, buffer.len)) > 0;
+         i++)
         on_run_output((uv_stream_t *)&run->output, count, &buffer);
     uv_close((uv_handle_t *)&run->output, on_run_closed);
     uv_close((uv_handle_t *)&run->channel, on_run_closed);
@@ -181,7 +187,8 @@ struct run *run_start(struct executor *e, const struct run_options *options, str
     if (!sent)
         return NULL;
 
-    struct run *run = NEW(struct run, .executor = e, .options = *options, .code = RUN_LOST);
+    struct run *run =
+        NEW(struct run, .executor = e, .options = *options, .output_fd = output[0], .code = RUN_LOST);
     e->runs++;
     open_stream(run, &run->output, output[0], on_run_output);
     open_stream(run, &run->channel, channel[0], on_run_report);

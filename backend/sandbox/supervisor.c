@@ -17,6 +17,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <uv.h>
 
 #define MAX_FILE_BYTES ((rlim_t)16 << 30)
 
@@ -198,10 +199,14 @@ static bool pass_gate(int gate) {
     return false;
 }
 
-static void keep_command(const char *shell, int output, int channel, int gate) {
+static void keep_command(const char *shell, int line) {
     close(SUPERVISOR_CONTROL_FD);
     setsid();
     kernel_take_charge();
+    int fds[HANDOVER_FDS];
+    if (handover_receive(line, fds) != HANDOVER_RUN)
+        return;
+    int output = fds[0], channel = fds[1], gate = fds[2];
     dup2(output, STDOUT_FILENO);
     dup2(output, STDERR_FILENO);
     close(output);
@@ -220,7 +225,29 @@ static void keep_command(const char *shell, int output, int channel, int gate) {
 
 /* The parent of the keepers. In the sandbox it is process 1, which no command can signal. */
 
-static bool accept_command(const char *shell, pids *keepers) {
+/* Forking takes a tenth of a short command's time, so each keeper is made ahead. Returns the socket on which
+ * it awaits its command, or -1. */
+static int start_keeper(const char *shell, pids *keepers) {
+    int ends[2] = {-1, -1};
+    pid_t keeper = uv_socketpair(SOCK_STREAM, 0, ends, 0, 0) == 0 ? fork() : -1;
+    if (keeper == 0) {
+        close(ends[0]);
+        keep_command(shell, ends[1]);
+        _exit(0);
+    }
+    file_close(&ends[1]);
+    if (keeper < 0)
+        file_close(&ends[0]);
+    else
+        vec_push(keepers, keeper);
+    return ends[0];
+}
+
+static bool accept_command(const char *shell, pids *keepers, int *next_keeper) {
+    if (*next_keeper < 0 || send(*next_keeper, "", 0, 0) < 0) { /* a command may have killed it */
+        file_close(next_keeper);
+        *next_keeper = start_keeper(shell, keepers);
+    }
     int fds[HANDOVER_FDS], what = handover_receive(SUPERVISOR_CONTROL_FD, fds);
     if (what < 0)
         return false;
@@ -229,17 +256,12 @@ static bool accept_command(const char *shell, pids *keepers) {
         handover_send(fds[0], what, &opened, 1);
         return close(fds[0]) == 0;
     }
-    pid_t keeper = fork();
-    if (keeper == 0) {
-        keep_command(shell, fds[0], fds[1], fds[2]);
-        _exit(0);
-    }
-    if (keeper < 0)
-        dprintf(fds[0], "cannot start a process: %s\n", strerror(errno));
-    else
-        vec_push(keepers, keeper);
+    if (!handover_send(*next_keeper, what, fds, COUNT(fds)))
+        dprintf(fds[0], "cannot start a process: too many are running\n");
     for (size_t i = 0; i < COUNT(fds); i++)
         close(fds[i]);
+    file_close(next_keeper);
+    *next_keeper = start_keeper(shell, keepers);
     return true;
 }
 
@@ -267,7 +289,8 @@ static void serve(const char *shell) {
     dprintf(STDOUT_FILENO, SUPERVISOR_READY);
 
     pids keepers = {0};
-    while (await(SUPERVISOR_CONTROL_FD, NULL) < 0 || accept_command(shell, &keepers))
+    int next_keeper = -1;
+    while (await(SUPERVISOR_CONTROL_FD, NULL) < 0 || accept_command(shell, &keepers, &next_keeper))
         tend_keepers(&keepers);
     vec_release(&keepers);
     kill_descendants();

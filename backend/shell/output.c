@@ -65,7 +65,7 @@ void output_clean(struct buf *text, struct str bytes) {
     utf8_add_repaired(text, buf_str(&shown));
 }
 
-/* Which lines matter. The marks of each kind are in data/output.json. */
+/* Which lines matter. The marks of each kind, three bytes or more, are in data/output.json. */
 
 /* A mark is plain text, which `^` and `$` tie to the line's ends. */
 static bool has_mark(struct str line, const cJSON *marks) {
@@ -119,13 +119,21 @@ static size_t add_without_routine(struct buf *out, struct str text) {
     return dropped;
 }
 
-/* A quick look at raw output, which spares most of it the work of add_failures(). */
+/* A quick look at raw output, which spares most of it the work of add_failures(). It goes through the text
+ * once, and stops only where the next three bytes are like those of a mark. */
 static bool may_hold_failure(struct str text) {
-    json_each (item, json_get(data_json("output.json"), "failing")) {
-        struct str mark = str_of(item->valuestring);
-        str_skip(&mark, "^");
-        if (str_find(text, mark))
-            return true;
+    const cJSON *marks = json_get(data_json("output.json"), "failing");
+    bool fits[3][256] = {0};
+    json_each (mark, marks)
+        for (size_t i = 0; i < COUNT(fits); i++)
+            fits[i][(unsigned char)mark->valuestring[i + (*mark->valuestring == '^')]] = true;
+    const unsigned char *bytes = (const unsigned char *)text.data;
+    for (size_t i = 0; i + 2 < text.len; i++) {
+        if (!fits[0][bytes[i]] || !fits[1][bytes[i + 1]] || !fits[2][bytes[i + 2]])
+            continue;
+        json_each (mark, marks)
+            if (str_starts(str_from(text, i), mark->valuestring + (*mark->valuestring == '^')))
+                return true;
     }
     return false;
 }

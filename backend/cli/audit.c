@@ -76,20 +76,19 @@ static void collector_release(struct collector *collector) {
 /* Takes `spans`. */
 static bool send_spans(struct collector *collector, cJSON *spans, struct error *err) {
     AUTO_JSON cJSON *request = spans_request(spans);
-    AUTO(http_response_release) struct http_response response = {0};
     AUTO_BUF(body);
     json_write(&body, request);
     struct http_options options = {collector->url, .headers = &collector->headers, .body = &body,
                                    .timeout_ms = TIMEOUT_MS};
-    bool accepted = http_perform(&options, &response);
-    AUTO_JSON cJSON *answer = json_parse(buf_str(&response.body), NULL);
+    const struct http_response *response = http_await(NULL, options);
+    AUTO_JSON cJSON *answer = json_parse(buf_str(&response->body), NULL);
     const cJSON *partly = json_get(answer, "partialSuccess");
     int64_t rejected =
         json_get_int(partly, "rejectedSpans") | strtoll(json_get_text(partly, "rejectedSpans"), NULL, 10);
-    if (response.error.kind)
-        return error_set(err, ERROR_FAILED, "%s", response.error.message);
-    if (!accepted)
-        return error_set(err, ERROR_FAILED, "%s answered HTTP %d %.200s", collector->origin, response.status,
+    if (response->error.kind)
+        return error_set(err, ERROR_FAILED, "%s", response->error.message);
+    if (!http_is_success(response))
+        return error_set(err, ERROR_FAILED, "%s answered HTTP %d %.200s", collector->origin, response->status,
                          json_get_text(answer, "message"));
     if (rejected)
         return error_set(err, ERROR_FAILED, "%s rejected %lld of the spans %.200s", collector->origin,

@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "config/paths.h"
 #include "io/authorities.h"
+#include "io/fiber.h"
 #include "io/http.h"
 
 #include <signal.h>
@@ -43,6 +44,18 @@ static bool is_help(const char *word) {
     return streq(word, "--help") || streq(word, "-h");
 }
 
+struct invocation {
+    const struct command *command;
+    int argc, code;
+    char **argv;
+};
+
+/* On a fiber, so that a command may wait. */
+static void invoke(void *ctx) {
+    struct invocation *invocation = ctx;
+    invocation->code = invocation->command->run(invocation->argc, invocation->argv);
+}
+
 static int run(const struct command *command, int argc, char **argv) {
     if (is_help(argv[1])) {
         print_help(stdout, command->name);
@@ -51,10 +64,12 @@ static int run(const struct command *command, int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* so that a file size limit is an error like a full disk */
     authorities_keep_in(paths_cache);
-    int code = command->run(argc, argv);
+    struct invocation invocation = {command, argc, EXIT_FAILED, argv};
+    fiber_start(invoke, &invocation);
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     http_shutdown();
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
-    return code;
+    return invocation.code;
 }
 
 int main(int argc, char **argv) {

@@ -119,6 +119,11 @@ void fiber_yield(void) {
     fiber_wait();
 }
 
+void fiber_sleep(struct timer **slot, uint64_t delay_ms) {
+    timer_set(slot, delay_ms, fiber_wake, fiber_self());
+    fiber_wait();
+}
+
 struct errand {
     callback_fn *work;
     void *ctx, *fiber;

@@ -24,5 +24,7 @@ void fiber_wake(void *fiber);
 
 /* Waits until the loop is back in control, and so leaves any callback that it was running in. */
 void fiber_yield(void);
+/* Waits that long, or until timer_hurry() is called on what `*slot` holds meanwhile. */
+void fiber_sleep(struct timer **slot, uint64_t delay_ms);
 /* Waits while `work` runs on another thread, as for work_start(). */
 void fiber_work(callback_fn *work, void *ctx);

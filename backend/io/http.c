@@ -1,8 +1,8 @@
 /* Runs transfers on the loop. Only a request's own timer keeps the loop alive, never a socket. */
+#include "io/fiber.h"
 #include "io/http_transfer.h"
 #include "io/http_url.h"
 #include "io/stream.h"
-#include "io/timer.h"
 
 #include <openssl/crypto.h>
 #include <sys/ioctl.h>
@@ -34,28 +34,24 @@ static void finish(size_t index) {
     vec_remove(&pool.requests, index);
     if (request->easy) /* else it has become `tls` */
         curl_multi_remove_handle(pool.multi, request->easy);
+    if (request->slot)
+        *request->slot = NULL;
+    request->response.unfinished = false;
     if (request->options.on_done)
         request->options.on_done(request->options.ctx, &request->response);
     transfer_release(request);
     handle_discard(request);
 }
 
-static bool is_heard(const struct http *request) {
-    return request->options.on_done && request->response.error.kind != ERROR_CANCELLED;
-}
-
 static void report_progress(struct http *request) {
     struct http_response *response = &request->response;
-    if (request->head_complete && !request->head_reported) {
-        request->head_reported = true;
-        if (request->options.on_head && is_heard(request))
-            request->options.on_head(request->options.ctx, response);
-    }
-    if (request->options.on_data && http_is_success(response) && response->body.len) {
-        if (is_heard(request))
-            request->options.on_data(request->options.ctx, buf_str(&response->body));
-        buf_clear(&response->body);
-    }
+    if (!request->options.streams || !http_is_success(response) ||
+        (response->unfinished && !response->body.len))
+        return;
+    response->unfinished = true;
+    if (request->options.on_done && response->error.kind != ERROR_CANCELLED)
+        request->options.on_done(request->options.ctx, response);
+    buf_clear(&response->body);
 }
 
 static void close_pool(void);
@@ -206,28 +202,38 @@ struct http *http_start(const struct http_options *options) {
     return request;
 }
 
-static void keep_response(void *ctx, struct http_response *response) {
-    *(struct http_response *)ctx = *response;
-    *response = (struct http_response){0};
-    uv_stop(uv_default_loop());
+void http_pass(void *fiber, struct http_response *response) {
+    fiber_pass(fiber, response);
 }
 
-bool http_perform(const struct http_options *options, struct http_response *response) {
-    struct http_options keeping = *options;
-    keeping.on_done = keep_response;
-    keeping.ctx = response;
-    http_start(&keeping);
-    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
-    return !response->error.kind && http_is_success(response);
+struct http_response *http_await(struct http **slot, struct http_options options) {
+    options.on_done = http_pass;
+    options.ctx = fiber_self();
+    struct http *request = http_start(&options);
+    request->slot = slot;
+    if (slot)
+        *slot = request;
+    return fiber_wait();
+}
+
+struct http_response *http_await_more(void) {
+    return fiber_wait();
 }
 
 void http_cancel(struct http *request) {
+    if (!request)
+        return;
     error_set(&request->response.error, ERROR_CANCELLED, "cancelled");
     request->response.transient = false;
     end_soon(request);
 }
 
 void http_abandon(struct http *request) {
+    if (!request)
+        return;
+    if (request->slot)
+        *request->slot = NULL;
+    request->slot = NULL;
     request->options.on_done = NULL;
     uv_unref((uv_handle_t *)&request->timer);
     uv_timer_start(&request->timer, on_request_due, ABANDONED_MS, 0);

@@ -11,7 +11,8 @@
 struct http_response {
     int status;             /* 0 if no answer came */
     struct strings headers; /* read them with http_header() */
-    struct buf body;        /* what was not given to on_data */
+    struct buf body;        /* of a stream, what has come since it was last seen */
+    bool unfinished;        /* it is a stream, and http_await_more() gives more of it */
     bool truncated;         /* the transfer was ended at `max_bytes`, which is no error */
     struct error error;     /* the transfer failed or was cancelled; no status is an error here */
     bool transient;         /* trying again may get past `error` */
@@ -31,10 +32,8 @@ enum http_dial {
     DIAL_TUNNEL /* for any protocol, by way of the proxy for HTTPS */
 };
 
-/* Callbacks run outside libcurl, and may start and end requests. The response is borrowed for the call. */
-typedef void http_head_fn(void *ctx, const struct http_response *response);
-typedef void http_data_fn(void *ctx, struct str bytes);
-/* The body may be moved out. */
+/* It runs outside libcurl, and may start and end requests. The response is borrowed for the call, but its
+ * body may be moved out. */
 typedef void http_done_fn(void *ctx, struct http_response *response);
 
 /* Everything but `ctx` is copied or used up by http_start(). */
@@ -51,29 +50,30 @@ struct http_options {
     enum http_dial dial;
     /* Takes a new connection: when a reused one dies unanswered, libcurl sends the request again. */
     bool at_most_once;
-    http_head_fn *on_head; /* may be NULL; runs once the status and headers are in */
-    http_data_fn *on_data; /* may be NULL; gets the body of a 2xx response as it comes */
+    bool streams; /* for http_await(): a 2xx response is given as it comes, from its head on */
     http_done_fn *on_done;
     void *ctx;
 };
 
 /* on_done runs exactly once, never before this returns. The handle is invalid from then on. */
 struct http *http_start(const struct http_options *options);
-/* Brings on_done, with ERROR_CANCELLED, and no other callback. Safe to repeat until it runs. */
+/* Waits (io/fiber.h) in place of on_done; the response lasts until the next wait. `*slot`, which may be NULL,
+ * holds the request until it ends, and then NULL. */
+struct http_response *http_await(struct http **slot, struct http_options options);
+/* The on_done with which it does that. */
+http_done_fn http_pass;
+/* After an unfinished response, the fiber may wait for nothing but this, unless it abandons the request. */
+struct http_response *http_await_more(void);
+/* Brings the end, with ERROR_CANCELLED, and nothing before it. Safe to repeat until then, and on NULL. */
 void http_cancel(struct http *request);
-/* For a caller who has all it needs: no callback runs any more, not even on_done. The transfer gets a moment
- * to end by itself, which saves its connection for reuse, but does not keep the loop alive. */
+/* For a caller who has all it needs, and hears no more of it. The transfer gets a moment to end by itself,
+ * which saves its connection for reuse, but does not keep the loop alive. Accepts NULL. */
 void http_abandon(struct http *request);
-/* From on_data: its connection is left unread for that long, once all that has come is read. To wake for each
- * word of a slow stream costs many times more than to read them. */
+/* Before http_await_more(): the connection is left unread for that long, once all that has come is read. To
+ * wake for each word of a slow stream costs many times more than to read them. */
 void http_rest(uint64_t rest_ms);
 /* Connects to the server of an https URL ahead of need, sending only `HEAD /`. */
 void http_warm_up(const char *url);
-
-/* Runs the loop until the transfer ends, so it is for commands that do nothing else. It uses no callbacks.
- * Returns whether a 2xx response came; the caller releases `response` either way. */
-bool http_perform(const struct http_options *options, struct http_response *response);
-void http_response_release(struct http_response *response);
 
 /* As read() and write() on the dialled socket. Read until EAGAIN before polling it, and read once in
  * on_done: until then libcurl takes the connection for idle. */

@@ -100,7 +100,7 @@ static size_t on_body(char *data, size_t size, size_t count, void *ctx) {
     struct str bytes = {data, size * count};
     t->active_ms = clock_ms();
     size_t max_bytes = t->options.max_bytes ? t->options.max_bytes : DEFAULT_MAX_BYTES;
-    if (!t->options.on_data || !http_is_success(&t->response)) /* else it is taken away as it comes */
+    if (!t->options.streams || !http_is_success(&t->response)) /* else it is taken away as it comes */
         bytes = str_upto(bytes, max_bytes - t->response.body.len);
     buf_add(&t->response.body, bytes);
     t->response.truncated = bytes.len < size * count;
@@ -181,7 +181,7 @@ static void set_exchange(struct http *t, const struct http_options *options) {
     curl_easy_setopt(t->easy, CURLOPT_HEADERDATA, t);
     curl_easy_setopt(t->easy, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(t->easy, CURLOPT_WRITEDATA, t);
-    if (!options->on_data) /* a compressor would hold events back */
+    if (!options->streams) /* a compressor would hold events back */
         curl_easy_setopt(t->easy, CURLOPT_ACCEPT_ENCODING, "");
     if (options->body) {
         curl_easy_setopt(t->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)t->body.len);
@@ -259,7 +259,12 @@ void http_tls_close(struct http_tls *tls) {
     curl_easy_cleanup(tls);
 }
 
-void http_response_release(struct http_response *response) {
+void transfer_release(struct http *t) {
+    struct http_response *response = &t->response;
+    curl_easy_cleanup(t->easy);
+    curl_slist_free_all(t->headers);
+    buf_release(&t->body);
+    free(t->origin);
     http_tls_close(response->tls);
     strings_release(&response->headers);
     buf_release(&response->body);
@@ -267,12 +272,4 @@ void http_response_release(struct http_response *response) {
         file_close(&response->socket);
     free(response->address);
     free(response->proxy_headers);
-}
-
-void transfer_release(struct http *t) {
-    curl_easy_cleanup(t->easy);
-    curl_slist_free_all(t->headers);
-    buf_release(&t->body);
-    free(t->origin);
-    http_response_release(&t->response);
 }

@@ -11,12 +11,13 @@ struct http {
     struct http_options
         options; /* its pointers are stale after the start; without on_done, it is abandoned */
     struct http_response response;
+    struct http **slot;
     CURL *easy;
     struct curl_slist *headers;
     struct buf body;
     char *origin;
     const char *proxy; /* the user's, or "": only for a dial or `public_only` */
-    bool head_complete, head_reported, refused_address, ended;
+    bool head_complete, refused_address, ended;
     uint64_t started_ms, active_ms;
     char detail[CURL_ERROR_SIZE];
 };

@@ -3,7 +3,7 @@
  * `client_secret?`, `basic_auth?` (the secret goes in a header), `issuer?`, `resource?`, `access_token`,
  * `refresh_token?`, `expires_at?` and whatever else its owner puts there.
  *
- * All but oauth_token() is for the commands `login` and `logout`, and blocks. Each tree is the caller's. */
+ * Whatever asks a server waits (io/fiber.h). Each tree is the caller's. */
 #pragma once
 
 #include "base/json.h"
@@ -18,7 +18,7 @@ struct oauth_redirect {
 
 /* Listens on `port` if that is free, and else on any. */
 struct oauth_redirect oauth_listen(int port, const char *path, struct error *err);
-/* Sends the user to the browser, and waits until that comes back or its address is pasted. `client` has
+/* Sends the user to the browser, and blocks until that comes back or its address is pasted. `client` has
  * `authorize_url`, `token_url` and `client_id`, and may have `client_secret`, `basic_auth`, the `issuer` that
  * the redirect must come from, `names_issuer` if it must say so, `scope`, `resource`, more query
  * `parameters`, and `issues_client_id` if the redirect brings the id to use from then on. Returns what
@@ -26,20 +26,18 @@ struct oauth_redirect oauth_listen(int port, const char *path, struct error *err
 cJSON *oauth_login(const struct oauth_redirect *redirect, const cJSON *client, struct error *err);
 
 /* Gets a document of a login server, or with a `body` posts that. */
-bool oauth_request(const char *url, const cJSON *body, struct http_response *response);
+const struct http_response *oauth_request(const char *url, const cJSON *body);
 /* The same, where the answer must be an object; NULL if it is none. */
 cJSON *oauth_document(const char *url, const cJSON *body, struct error *err);
-/* Trades the grant in `form`, which it takes, for tokens, and puts them into `account`. */
+/* Trades the grant in `form`, which it takes, for tokens, and puts them into `account`. ERROR_SETUP means
+ * that the grant is dead, not just out of reach. */
 bool oauth_redeem(cJSON *account, struct buf *form, struct error *err);
 /* Asks the server to forget the account's tokens. */
 bool oauth_revoke(const char *revoke_url, const cJSON *account, struct error *err);
 /* Written whole, and readable by the user alone. */
 bool oauth_save(const char *path, const cJSON *account, struct error *err);
 
-/* `token` is borrowed, and NULL after an error. ERROR_SETUP means that the user has to log in. */
-typedef void oauth_token_fn(void *ctx, const char *token, const struct error *err);
-
-/* Gives the file's access token, refreshing it if it is about to expire or is `refused` (which may be NULL).
- * Processes take turns at that, since a refresh token may be good for one use only; for the same reason there
- * is no way to cancel. on_done runs exactly once, never before this returns. */
-void oauth_token(const char *path, const char *refused, oauth_token_fn *on_done, void *ctx);
+/* The file's access token, for the caller to free. It is refreshed if it is about to expire or is `refused`
+ * (which may be NULL). Processes take turns at that, since a refresh token may be good for one use only; for
+ * the same reason there is no way to cancel. NULL with ERROR_SETUP means that the user has to log in. */
+char *oauth_token(const char *path, const char *refused, struct error *err);

@@ -1,8 +1,8 @@
 #include "io/process.h"
 
+#include "io/fiber.h"
 #include "io/search_path.h"
 #include "io/stream.h"
-#include "io/timer.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -45,14 +45,8 @@ static void close_handle(void *handle) {
         uv_close(handle, on_closed);
 }
 
-static void set_timer(struct process *p, uint64_t delay_ms, callback_fn *fn) {
-    timer_stop(&p->timer);
-    p->timer = timer_start(delay_ms, fn, p);
-}
-
 static void on_drained(void *ctx) {
     struct process *p = ctx;
-    p->timer = NULL;
     close_handle(&p->pipes[STDOUT_FILENO]);
     close_handle(&p->pipes[STDERR_FILENO]);
 }
@@ -64,7 +58,7 @@ static void on_exited(uv_process_t *handle, int64_t code, int signal) {
     uv_kill(-handle->pid, SIGKILL);
     close_handle(&p->pipes[STDIN_FILENO]);
     close_handle(handle);
-    set_timer(p, DRAIN_MS, on_drained);
+    timer_set(&p->timer, DRAIN_MS, on_drained, p);
 }
 
 static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer) {
@@ -91,13 +85,11 @@ static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer) 
 
 static void on_kill_due(void *ctx) {
     struct process *p = ctx;
-    p->timer = NULL;
     uv_kill(-p->handle.pid, SIGKILL);
 }
 
 static void on_timeout(void *ctx) {
     struct process *p = ctx;
-    p->timer = NULL;
     p->result.timed_out = true;
     process_stop(p);
 }
@@ -114,14 +106,14 @@ static int open_pipe(struct process *p, int number, uv_stdio_container_t *child)
 
 static void inherit_environment(struct strings *env) {
     AUTO_FREE char *path = search_path();
-    strings_take(env, xformat("PATH=%s", path));
+    strings_addf(env, "PATH=%s", path);
     for (char **line = environ; *line; line++)
-        if (!str_starts(str_of(*line), "PATH="))
+        if (!text_starts(*line, "PATH="))
             strings_add(env, *line);
 }
 
 static int spawn(struct process *p, const struct process_options *options) {
-    AUTO(strings_release) struct strings inherited = {0};
+    AUTO_STRINGS(inherited);
     if (!options->env)
         inherit_environment(&inherited);
     size_t count = 3 + options->fd_count;
@@ -177,8 +169,21 @@ struct process *process_start(const struct process_options *options) {
     if (!options->keep_input_open)
         process_close_input(p);
     if (options->timeout_ms)
-        set_timer(p, options->timeout_ms, on_timeout);
+        timer_set(&p->timer, options->timeout_ms, on_timeout, p);
     return p;
+}
+
+void process_pass(void *fiber, struct process_result *result) {
+    fiber_pass(fiber, result);
+}
+
+struct process_result *process_await(struct process **slot, struct process_options options) {
+    options.on_done = process_pass;
+    options.ctx = fiber_self();
+    *slot = process_start(&options);
+    struct process_result *result = fiber_wait();
+    *slot = NULL;
+    return result;
 }
 
 void process_write(struct process *p, struct str bytes) {
@@ -204,10 +209,10 @@ void process_disown(struct process *p) {
 }
 
 void process_stop(struct process *p) {
-    if (!p->running)
+    if (!p || !p->running)
         return;
     p->running = false;
     p->result.stopped = true;
     uv_kill(-p->handle.pid, SIGTERM);
-    set_timer(p, KILL_AFTER_MS, on_kill_due);
+    timer_set(&p->timer, KILL_AFTER_MS, on_kill_due, p);
 }

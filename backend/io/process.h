@@ -37,9 +37,14 @@ struct process_options {
 /* on_done runs exactly once, never before this returns, and reports a failed start too. By then the
  * rest of the process group has been killed. The handle is invalid from then on. */
 struct process *process_start(const struct process_options *options);
+/* Waits (io/fiber.h) in place of on_done; the result lasts until the next wait. Until then `*slot` holds the
+ * process, and afterwards NULL. */
+struct process_result *process_await(struct process **slot, struct process_options options);
+/* The on_done with which it does that. */
+process_done_fn process_pass;
 void process_write(struct process *p, struct str bytes);
 void process_close_input(struct process *p);
 /* It no longer keeps the loop alive, so on_done may never run. For a child that ends by itself. */
 void process_disown(struct process *p);
-/* TERM to the group now, KILL shortly after. Safe to repeat until on_done runs. */
+/* TERM to the group now, KILL shortly after. Safe to repeat until on_done runs, and on NULL. */
 void process_stop(struct process *p);

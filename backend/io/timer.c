@@ -35,6 +35,11 @@ void timer_set(struct timer **slot, uint64_t delay_ms, callback_fn *fn, void *ct
     (*slot)->slot = slot;
 }
 
+void timer_hurry(struct timer *timer) {
+    if (timer)
+        uv_timer_start(&timer->handle, on_due, 0, 0);
+}
+
 void timer_stop(struct timer **timer) {
     if (*timer)
         handle_discard(*timer);

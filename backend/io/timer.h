@@ -10,6 +10,8 @@ struct timer *timer_start(uint64_t delay_ms, callback_fn *fn, void *ctx);
 /* The same for a timer that is kept: it stops the one in `*slot`, which then holds this one, and is NULL by
  * the time that `fn` runs. The slot must not move. */
 void timer_set(struct timer **slot, uint64_t delay_ms, callback_fn *fn, void *ctx);
+/* Makes it due now. Accepts NULL. */
+void timer_hurry(struct timer *timer);
 /* `fn` will not run. Accepts a NULL handle, and sets it to NULL. */
 void timer_stop(struct timer **timer);
 

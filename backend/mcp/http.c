@@ -4,10 +4,10 @@
 
 #include "base/file.h"
 #include "guard/scrub.h"
+#include "io/fiber.h"
 #include "io/http_url.h"
 #include "io/oauth.h"
 #include "io/sse.h"
-#include "io/timer.h"
 #include "mcp/entry.h"
 #include "mcp/protocol.h"
 #include "mcp/transport.h"
@@ -33,21 +33,16 @@ struct endpoint {
 struct exchange {
     struct endpoint *endpoint; /* NULL once it has ended */
     cJSON *message;
-    bool held; /* behind the greeting */
-    char *session, *token;
-
-    /* It waits for one of these at a time: */
-    bool awaits_token;
+    char *session, *token; /* with which it was last sent */
     struct http *http;
     struct timer *pause;
-
-    bool streaming, resuming, refreshed, redirected;
+    bool resuming, refreshed, redirected;
     int idle_resumes;
     struct sse sse;
-    struct buf body, last_event;
+    struct buf last_event;
 };
 
-static void begin(void *ctx);
+static void exchange_start(struct endpoint *endpoint, const cJSON *message);
 
 static bool is_method(const struct exchange *x, const char *method) {
     return streq(json_get_string(x->message, "method"), method);
@@ -62,56 +57,25 @@ static bool is_modern(const cJSON *message) {
     return json_at(message, "params", "_meta", MCP_META("protocolVersion"));
 }
 
-static void exchange_free(void *ctx) {
-    struct exchange *x = ctx;
-    cJSON_Delete(x->message);
-    sse_release(&x->sse);
-    buf_release(&x->body);
-    buf_release(&x->last_event);
-    free(x->session);
-    free(x->token);
-    free(x);
-}
-
-/* It stays valid until the loop is back in control. Unless we hang up, the connection can be used again. */
-static void end(struct exchange *x, bool hang_up) {
-    struct endpoint *endpoint = x->endpoint;
-    vec_remove_item(&endpoint->exchanges, x);
+/* Its fiber then stops waiting, and frees it. */
+static void end(struct exchange *x) {
+    vec_remove_item(&x->endpoint->exchanges, x);
     x->endpoint = NULL;
-    timer_stop(&x->pause);
-    if (x->http && hang_up) {
-        http_cancel(x->http);
-    } else if (!x->awaits_token) {
-        if (x->http)
-            http_abandon(x->http);
-        defer(exchange_free, x);
-    }
-}
-
-static struct exchange *exchange_start(struct endpoint *endpoint, const cJSON *message) {
-    struct exchange *x =
-        NEW(struct exchange, .endpoint = endpoint, .message = json_copy(message), .held = endpoint->greeting);
-    vec_push(&endpoint->exchanges, x);
-    if (!x->held)
-        begin(x);
-    return x;
-}
-
-static void end_greeting(struct endpoint *endpoint) {
-    endpoint->greeting = NULL;
-    exchange_start(endpoint, NULL);
-    vec_each (x, &endpoint->exchanges)
-        if ((*x)->held)
-            begin(*x);
+    timer_hurry(x->pause);
+    http_cancel(x->http);
 }
 
 /* Ends it, and answers its request, if it has one, with `error`. Takes that. */
 static void conclude(struct exchange *x, cJSON *error) {
     struct endpoint *endpoint = x->endpoint;
     AUTO_JSON cJSON *answer = json_object("id", json_copy(request_id(x)), "error", error);
-    end(x, true);
-    if (x == endpoint->greeting)
-        end_greeting(endpoint);
+    end(x);
+    if (x == endpoint->greeting) {
+        endpoint->greeting = NULL;
+        vec_each (held, &endpoint->exchanges)
+            timer_hurry((*held)->pause);
+        exchange_start(endpoint, NULL);
+    }
     if (request_id(x))
         rpc_receive(&endpoint->link->rpc, answer);
 }
@@ -129,8 +93,10 @@ static void receive(struct exchange *x, struct str text) {
         return;
     bool answers = request_id(x) && (json_get(message, "result") || json_get(message, "error")) &&
                    json_get_int(message, "id") == json_get_int(x->message, "id");
-    if (answers)
-        end(x, false);
+    if (answers) {
+        http_abandon(x->http); /* rather than hang up, so that the connection can be used again */
+        end(x);
+    }
     rpc_receive(&endpoint->link->rpc, message);
 }
 
@@ -139,45 +105,41 @@ static void on_event(void *ctx, struct str type, struct str data) {
         receive(ctx, data);
 }
 
-static void on_head(void *ctx, const struct http_response *response) {
-    struct exchange *x = ctx;
-    struct str type = str_upto(str_of(http_header(response, "content-type")), strlen("text/event-stream"));
-    x->streaming = http_is_success(response) && str_is_nocase(type, "text/event-stream");
-    if (http_is_success(response) && is_method(x, "initialize") && !x->resuming)
-        string_replace(&x->endpoint->session, xstrdup(http_header(response, "mcp-session-id")));
-}
-
-static void on_data(void *ctx, struct str bytes) {
-    struct exchange *x = ctx;
-    if (!x->streaming)
-        buf_add(&x->body, bytes);
-    bool fits = x->streaming ? sse_feed(&x->sse, bytes) : x->body.len <= SSE_MAX_EVENT_BYTES;
-    if (!fits && x->endpoint)
-        fail(x, MCP_REJECTED, "its answer is larger than the limit of 32 MB");
-}
-
-/* Returns whether the stream will go on. Asking for the rest of it runs nothing again. */
-static bool resume(struct exchange *x) {
+/* Whether the stream can go on after a pause. Asking for the rest of it runs nothing again. */
+static bool can_resume(struct exchange *x) {
     bool advanced = x->sse.last_id.len && !str_equal(buf_str(&x->sse.last_id), buf_str(&x->last_event));
     x->idle_resumes = advanced ? 0 : x->idle_resumes + 1;
     if (advanced)
         buf_move(&x->last_event, &x->sse.last_id);
-    bool possible = !x->message || (request_id(x) && x->last_event.len && !is_modern(x->message));
-    if (!possible || !x->streaming || x->idle_resumes > MAX_IDLE_RESUMES)
-        return false;
-    x->resuming = true;
-    x->pause = timer_start(x->sse.retry_ms ? x->sse.retry_ms : DEFAULT_RETRY_MS, begin, x);
-    sse_release(&x->sse);
-    return true;
+    return (!x->message || (request_id(x) && x->last_event.len && !is_modern(x->message))) &&
+           x->idle_resumes <= MAX_IDLE_RESUMES;
 }
 
-static void take_end_of_body(struct exchange *x, const struct error *cut) {
-    if (!x->streaming)
-        receive(x, buf_str(&x->body));
-    else if (!cut->kind)
+static void take_body(struct exchange *x, const struct http_response *response) {
+    struct str type = str_upto(str_of(http_header(response, "content-type")), strlen("text/event-stream"));
+    bool is_stream = str_is_nocase(type, "text/event-stream");
+    AUTO_BUF(body);
+    if (response->status && is_method(x, "initialize") && !x->resuming)
+        string_replace(&x->endpoint->session, xstrdup(http_header(response, "mcp-session-id")));
+    for (; x->http; response = x->http ? http_await_more() : response) {
+        if (!is_stream)
+            buf_add(&body, buf_str(&response->body));
+        bool fits = is_stream ? sse_feed(&x->sse, buf_str(&response->body)) : body.len <= SSE_MAX_EVENT_BYTES;
+        if (!fits && x->endpoint)
+            fail(x, MCP_REJECTED, "its answer is larger than the limit of 32 MB");
+    }
+    if (!is_stream)
+        receive(x, buf_str(&body));
+    else if (!response->error.kind)
         sse_finish(&x->sse);
-    if (x->endpoint && !resume(x))
-        fail(x, MCP_UNREACHABLE, cut->kind ? cut->message : "its response held no answer");
+    if (x->endpoint && is_stream && can_resume(x)) {
+        x->resuming = true;
+        fiber_sleep(&x->pause, x->sse.retry_ms ? x->sse.retry_ms : DEFAULT_RETRY_MS);
+    } else if (x->endpoint) {
+        fail(x, MCP_UNREACHABLE,
+             response->error.kind ? response->error.message : "its response held no answer");
+    }
+    sse_release(&x->sse);
 }
 
 /* Within the origin only, as from /mcp to /mcp/, so that the headers go to nobody else. */
@@ -189,7 +151,6 @@ static bool follow_redirect(struct exchange *x, const char *location) {
         return false;
     x->redirected = true;
     string_replace(&x->endpoint->url, xstrdup(url));
-    begin(x);
     return true;
 }
 
@@ -208,7 +169,6 @@ static bool take_challenge(struct exchange *x, const struct http_response *respo
         return false;
     if (x->token && !x->refreshed && !needs_scope) {
         x->refreshed = true;
-        begin(x);
         return true;
     }
     AUTO_FREE char *path = mcp_entry_scope_path(entry);
@@ -248,19 +208,6 @@ static void take_refusal(struct exchange *x, const struct http_response *respons
         fail(x, MCP_REJECTED, why.data);
 }
 
-static void on_done(void *ctx, struct http_response *response) {
-    struct exchange *x = ctx;
-    const char *location = http_header(response, "location");
-    bool moved = location && (response->status == 307 || response->status == 308);
-    x->http = NULL;
-    if (!x->endpoint)
-        exchange_free(x);
-    else if (!response->status || http_is_success(response))
-        take_end_of_body(x, &response->error);
-    else if (!(moved && follow_redirect(x, location)) && !take_challenge(x, response))
-        take_refusal(x, response);
-}
-
 /* Sending */
 
 static void add_common_headers(const struct endpoint *endpoint, struct strings *headers) {
@@ -275,12 +222,11 @@ static void add_common_headers(const struct endpoint *endpoint, struct strings *
         http_set_header(headers, "MCP-Protocol-Version", endpoint->link->legacy_version);
 }
 
-static void transmit(struct exchange *x, const char *token) {
+static const struct http_response *transmit(struct exchange *x) {
     struct endpoint *endpoint = x->endpoint;
-    AUTO(strings_release) struct strings headers = {0};
+    AUTO_STRINGS(headers);
     AUTO_BUF(body);
-    string_replace(&endpoint->token, xstrdup(token));
-    string_replace(&x->token, xstrdup(token));
+    string_replace(&endpoint->token, xstrdup(x->token));
     string_replace(&x->session, xstrdup(endpoint->session));
     add_common_headers(endpoint, &headers);
     http_set_header(&headers, "Accept", "application/json, text/event-stream");
@@ -292,65 +238,75 @@ static void transmit(struct exchange *x, const char *token) {
     }
     if (is_modern(x->message))
         mcp_headers_mirror(&headers, x->message, json_get(endpoint->link->listing, "tools"));
-    x->sse.on_event = on_event;
-    x->sse.ctx = x;
-    x->http =
-        http_start(&(struct http_options){.url = endpoint->url,
-                                          .headers = &headers,
-                                          .body = body.len ? &body : NULL,
-                                          .timeout_ms = x->message && !request_id(x) ? NOTIFY_TIMEOUT_MS : 0,
-                                          .at_most_once = body.len && is_method(x, "tools/call"),
-                                          .on_head = on_head,
-                                          .on_data = on_data,
-                                          .on_done = on_done,
-                                          .ctx = x});
+    return http_await(&x->http, (struct http_options){
+                                    endpoint->url, .headers = &headers, .body = body.len ? &body : NULL,
+                                    .timeout_ms = x->message && !request_id(x) ? NOTIFY_TIMEOUT_MS : 0,
+                                    .at_most_once = body.len && is_method(x, "tools/call"), .streams = true});
 }
 
 /* With a dead login the message goes without a token: the server may not need one for it. */
-static void on_token(void *ctx, const char *token, const struct error *err) {
-    struct exchange *x = ctx;
-    x->awaits_token = false;
-    if (!x->endpoint)
-        exchange_free(x);
-    else if (token || err->kind == ERROR_SETUP)
-        transmit(x, token);
-    else
-        fail(x, MCP_UNREACHABLE, err->message);
-}
-
-static void begin(void *ctx) {
-    struct exchange *x = ctx;
+static void take_token(struct exchange *x) {
     const cJSON *entry = x->endpoint->link->entry;
     AUTO_FREE char *path = mcp_entry_token_path(entry);
-    x->pause = NULL;
-    x->held = false;
-    x->awaits_token = !has_own_credential(entry) && file_exists(path);
-    if (x->awaits_token)
-        oauth_token(path, x->refreshed && !x->resuming ? x->token : NULL, on_token, x);
-    else
-        transmit(x, NULL);
+    struct error err = {0};
+    if (has_own_credential(entry))
+        return;
+    string_replace(&x->token, oauth_token(path, x->refreshed && !x->resuming ? x->token : NULL, &err));
+    if (x->token || err.kind == ERROR_SETUP)
+        return;
+    fiber_yield(); /* an answer must not come before its request has returned */
+    if (x->endpoint)
+        fail(x, MCP_UNREACHABLE, err.message);
 }
 
-static void hang_up_on(struct endpoint *endpoint, int64_t id) {
-    for (size_t i = endpoint->exchanges.len; i-- > 0;) {
-        struct exchange *x = endpoint->exchanges.items[i];
-        if (request_id(x) && json_get_int(x->message, "id") == id)
-            end(x, true);
+static void take_response(struct exchange *x, const struct http_response *response) {
+    const char *location = http_header(response, "location");
+    bool moved = location && (response->status == 307 || response->status == 308);
+    if (!x->endpoint)
+        return;
+    if (!response->status || http_is_success(response))
+        take_body(x, response);
+    else if (!(moved && follow_redirect(x, location)) && !take_challenge(x, response))
+        take_refusal(x, response);
+}
+
+/* Whatever leaves an exchange open has it sent again: a redirect, a new token, a stream to resume. */
+static void run_exchange(void *ctx) {
+    struct exchange *x = ctx;
+    if (x->endpoint->greeting && x->endpoint->greeting != x)
+        fiber_sleep(&x->pause, UINT64_MAX);
+    while (x->endpoint) {
+        take_token(x);
+        if (x->endpoint)
+            take_response(x, transmit(x));
     }
+    cJSON_Delete(x->message);
+    buf_release(&x->last_event);
+    free(x->session);
+    free(x->token);
+    free(x);
+}
+
+static void exchange_start(struct endpoint *endpoint, const cJSON *message) {
+    struct exchange *x = NEW(struct exchange, .endpoint = endpoint, .message = json_copy(message));
+    x->sse = (struct sse){.on_event = on_event, .ctx = x};
+    vec_push(&endpoint->exchanges, x);
+    if (is_method(x, "notifications/initialized") && !endpoint->greeting)
+        endpoint->greeting = x;
+    fiber_start(run_exchange, x);
 }
 
 static void send_message(struct mcp_transport *transport, const cJSON *message) {
     struct endpoint *endpoint = CONTAINER_OF(transport, struct endpoint, transport);
     const char *method = json_get_string(message, "method");
+    bool cancels = streq(method, "notifications/cancelled");
     endpoint->called |= streq(method, "tools/call");
-    if (streq(method, "notifications/cancelled")) {
-        hang_up_on(endpoint, json_get_int(json_get(message, "params"), "requestId"));
-        if (!endpoint->link->legacy_version)
-            return; /* in the modern era, that says it all */
-    }
-    struct exchange *x = exchange_start(endpoint, message);
-    if (streq(method, "notifications/initialized") && !endpoint->greeting)
-        endpoint->greeting = x;
+    for (size_t i = cancels ? endpoint->exchanges.len : 0; i-- > 0;)
+        if (cJSON_Compare(request_id(endpoint->exchanges.items[i]), json_at(message, "params", "requestId"),
+                          true))
+            end(endpoint->exchanges.items[i]);
+    if (!cancels || endpoint->link->legacy_version) /* in the modern era, to hang up says it all */
+        exchange_start(endpoint, message);
 }
 
 static void on_goodbye(void *ctx, struct http_response *response) {
@@ -358,7 +314,7 @@ static void on_goodbye(void *ctx, struct http_response *response) {
 
 /* A session in which nothing was done is not worth a wait at exit; the server lets it expire. */
 static void end_session(const struct endpoint *endpoint) {
-    AUTO(strings_release) struct strings headers = {0};
+    AUTO_STRINGS(headers);
     add_common_headers(endpoint, &headers);
     struct http *goodbye = http_start(&(struct http_options){.url = endpoint->url,
                                                              .method = "DELETE",
@@ -372,7 +328,7 @@ static void end_session(const struct endpoint *endpoint) {
 static void close_endpoint(struct mcp_transport *transport) {
     struct endpoint *endpoint = CONTAINER_OF(transport, struct endpoint, transport);
     while (endpoint->exchanges.len)
-        end(endpoint->exchanges.items[0], true);
+        end(endpoint->exchanges.items[0]);
     if (endpoint->session)
         end_session(endpoint);
     vec_release(&endpoint->exchanges);

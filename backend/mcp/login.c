@@ -64,11 +64,10 @@ static bool covers(const char *resource, const char *url) {
 static bool find_resource(struct login *l) {
     AUTO_JSON cJSON *request =
         json_object("jsonrpc", json_string("2.0"), "id", json_number(1), "method", json_string("tools/list"));
-    AUTO(http_response_release) struct http_response response = {0};
-    oauth_request(l->url, request, &response);
-    if (!response.status)
-        return error_set(l->err, ERROR_FAILED, "%s", response.error.message);
-    const char *challenge = http_header(&response, "www-authenticate");
+    const struct http_response *response = oauth_request(l->url, request);
+    if (!response->status)
+        return error_set(l->err, ERROR_FAILED, "%s", response->error.message);
+    const char *challenge = http_header(response, "www-authenticate");
     AUTO_FREE char *named = mcp_challenge_get(challenge, "resource_metadata");
     AUTO_FREE char *origin = url_origin(l->url);
     AUTO_STRINGS(urls);

@@ -3,28 +3,12 @@
 
 /* The request */
 
-static void write_text(struct encoder *e, struct str text) {
-    encoder_item(e, "{\"type\":\"text\",\"text\":%s", text);
-}
-
-/* Like the other writers of a user's blocks, it leaves the block open for a cache mark. */
-static void write_image(struct encoder *e, const struct part *part) {
-    const char *placeholder = encoder_load_image(e, part);
-    if (placeholder)
-        write_text(e, str_of(placeholder));
-    else if (encoder_has_pdf(e))
-        encoder_image(
-            e, "{\"type\":\"document\",\"source\":{\"type\":\"base64\",\"media_type\":%s,\"data\":\"", "\"}");
-    else
-        encoder_image(e, "{\"type\":\"image\",\"source\":{\"type\":\"base64\",\"media_type\":%s,\"data\":\"",
-                      "\"}");
-}
-
+/* It leaves the block open for a cache mark. */
 static void write_result(struct encoder *e, const struct part *call) {
-    encoder_item(e, "{\"type\":\"tool_result\",\"tool_use_id\":%s,", str_of(encoder_call_id(e, call).text));
+    encoder_item(e, "{\"type\":\"tool_result\",\"tool_use_id\":%i,", call);
     if (call->image) { /* never as an error, which may hold only text */
         encoder_write(e, "\"content\":[{\"type\":\"text\",\"text\":%s}", encoder_result(call));
-        write_image(e, call);
+        encoder_block(e, call);
         encoder_write(e, "}]");
     } else {
         encoder_write(e, call->failed ? "\"is_error\":true,\"content\":%s" : "\"content\":%s",
@@ -39,10 +23,8 @@ static void write_user_blocks(struct encoder *e, const struct message *message) 
             write_result(e, part);
         else if (message->assistant)
             continue;
-        else if (part->kind == PART_IMAGE)
-            write_image(e, part);
         else
-            write_text(e, part->text);
+            encoder_block(e, part);
         encoder_close_block(e, part == vec_last(&message->parts) && encoder_is_cache_point(e, message));
     }
 }
@@ -71,8 +53,7 @@ static bool write_assistant(struct encoder *e, const struct message *message) {
         if (part->kind == PART_THINKING)
             leads_with_thinking |= write_thinking(e, part) && part == message->parts.items;
         else if (part->kind == PART_CALL)
-            encoder_item(e, "{\"type\":\"tool_use\",\"id\":%s,\"name\":%s,\"input\":%r}",
-                         str_of(encoder_call_id(e, part).text), str_of(encoder_call_name(part).text),
+            encoder_item(e, "{\"type\":\"tool_use\",\"id\":%i,\"name\":%n,\"input\":%r}", part, part,
                          part->args);
         else /* a prefill may not end in white space, and later requests must repeat it as it was sent */
             encoder_item(e, "{\"type\":\"text\",\"text\":%s}", str_trim_end(part->text));
@@ -96,7 +77,7 @@ static bool write_messages(struct encoder *e) {
             if (has_calls || !after_calls)
                 encoder_item(e, "{\"role\":\"user\",\"content\":[");
             write_user_blocks(e, message);
-            if (!encoder_next(e, message) || encoder_next(e, message)->assistant)
+            if (message == vec_last(&e->conversation->messages) || message[1].assistant)
                 encoder_write(e, "]}");
         }
         after_calls = has_calls;
@@ -111,93 +92,75 @@ static bool write_body(struct encoder *e, bool may_think) {
                  json_object("model", json_string(named_in_url ? NULL : e->request->model->id), "max_tokens",
                              encoder_max_output(e), "stream", json_bool(true)),
                  may_think);
-    if (json_first(e->request->tools)) {
-        encoder_write(e, ",\"tools\":[");
-        encoder_tools(e, "{\"name\":%s,\"description\":%s,\"input_schema\":%r}");
-        encoder_write(e, "]");
-    }
+    encoder_tools(e, "\"tools\":[", "{\"name\":%s,\"description\":%s,\"input_schema\":%r}", "]");
     if (str_trim(buf_str(&e->conversation->system)).len) {
-        encoder_write(e, ",\"system\":[");
-        write_text(e, buf_str(&e->conversation->system));
+        encoder_write(e, ",\"system\":[{\"type\":\"text\",\"text\":%s", buf_str(&e->conversation->system));
         encoder_close_block(e, true);
         encoder_write(e, "]");
     }
     return write_messages(e);
 }
 
-/* Thinking on a budget must leave room for the answer. */
-static bool budget_fits(const struct encoder *e) {
-    AUTO_JSON cJSON *limit = encoder_max_output(e);
-    const char *effort = e->effort;
-    return !effort || json_get_number(json_get(e->quirks, "efforts"), effort) < cJSON_GetNumberValue(limit);
-}
-
 static void encode(struct encoder *e) {
-    bool unthought = write_body(e, !e->prefill && budget_fits(e));
+    /* Thinking on a budget must leave room for the answer. */
+    bool fits = !e->effort ||
+                json_get_int(json_get(e->quirks, "efforts"), e->effort) < request_max_output(e->request);
+    bool unthought = write_body(e, !e->prefill && fits);
     if (unthought && e->thinking && json_get_bool(e->quirks, "thinking_leads"))
         write_body(e, false);
 }
 
 /* The stream */
 
-struct stream {
-    struct buf signature;
-    int64_t uncached;
-};
-
 /* Counts are cumulative, and a later event may leave some out. */
 static void read_usage(struct decoder *d, const cJSON *counts) {
-    struct stream *s = d->state;
-    struct usage *usage = &d->usage;
-    s->uncached = GREATER(s->uncached, json_get_int(counts, "input_tokens"));
+    struct usage *usage = &d->response.usage;
+    int64_t uncached =
+        GREATER(usage->input - usage->cached - usage->cache_written, json_get_int(counts, "input_tokens"));
     usage->cached = GREATER(usage->cached, json_get_int(counts, "cache_read_input_tokens"));
     usage->cache_written = GREATER(usage->cache_written, json_get_int(counts, "cache_creation_input_tokens"));
     usage->output = GREATER(usage->output, json_get_int(counts, "output_tokens"));
-    usage->input = s->uncached + usage->cached + usage->cache_written;
+    usage->input = uncached + usage->cached + usage->cache_written;
 }
 
 /* The start of a block and its deltas name their content alike. */
 static void read_content(struct decoder *d, const cJSON *content) {
-    struct stream *s = d->state;
     decoder_text(d, text_at(content, "text"));
     decoder_thinking(d, text_at(content, "thinking"));
-    if (json_get(content, "signature"))
-        buf_add(&s->signature, text_at(content, "signature"));
+    buf_add(&d->signature, text_at(content, "signature"));
 }
 
 static void start_block(struct decoder *d, int64_t index, const cJSON *block) {
     const char *type = json_get_string(block, "type");
     if (streq(type, "tool_use"))
-        draft_add_args(
-            decoder_add_call(d, index, json_get_string(block, "id"), json_get_string(block, "name")),
-            json_get(block, "input"));
+        calls_add_args(calls_add(d, index, json_get_string(block, "id"), json_get_string(block, "name")),
+                       json_get(block, "input"));
     else if (streq(type, "redacted_thinking"))
         decoder_end_thinking(d, decoder_bind(d, json_object("redacted", json_str(text_at(block, "data")))));
     else
         read_content(d, block);
 }
 
-static void stop_block(struct decoder *d, struct draft_call *call) {
-    struct stream *s = d->state;
+static void stop_block(struct decoder *d, struct requested_call *call) {
     if (call)
         call->closed = true;
-    else if (s->signature.len)
-        decoder_end_thinking(d, decoder_bind(d, json_object("signature", json_str(buf_str(&s->signature)))));
+    else if (d->signature.len)
+        decoder_end_thinking(d, decoder_bind(d, json_object("signature", json_str(buf_str(&d->signature)))));
     else
         decoder_end_thinking(d, NULL);
-    buf_clear(&s->signature);
+    buf_clear(&d->signature);
 }
 
 static void decode(struct decoder *d, const cJSON *event) {
     const char *type = json_get_string(event, "type");
     const cJSON *delta = json_get(event, "delta");
     int64_t index = json_get_int(event, "index");
-    struct draft_call *call = decoder_call(d, index);
+    struct requested_call *call = calls_find(d, index);
     if (call && call->closed)
         call = NULL;
     if (streq(type, "content_block_delta")) {
         if (call)
-            draft_add_args(call, json_get(delta, "partial_json"));
+            calls_add_args(call, json_get(delta, "partial_json"));
         read_content(d, delta);
     } else if (streq(type, "content_block_start")) {
         start_block(d, index, json_get(event, "content_block"));
@@ -215,14 +178,11 @@ static void decode(struct decoder *d, const cJSON *event) {
     }
 }
 
-static void release(void *state) {
-    buf_release(&((struct stream *)state)->signature);
-}
-
 const struct wire wire_anthropic = {
     .api = "anthropic",
     .encode = encode,
-    .state_size = sizeof(struct stream),
+    .text = "{\"type\":\"text\",\"text\":%s",
+    .image = "{\"type\":\"image\",\"source\":{\"type\":\"base64\",\"media_type\":\"%m\",\"data\":\"%b\"}",
+    .pdf = "{\"type\":\"document\",\"source\":{\"type\":\"base64\",\"media_type\":\"%m\",\"data\":\"%b\"}",
     .decode = decode,
-    .release = release,
 };

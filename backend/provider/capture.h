@@ -2,18 +2,11 @@
  * send the second back as it is. */
 #pragma once
 
+#include "base/json.h"
 #include "io/http.h"
-#include "provider/model.h"
 
-/* All zeros is one that records nothing. */
-struct capture {
-    char *stem; /* the files' path, less `.request` and `.response` */
-    struct buf request, response;
-};
-
-void capture_start(struct capture *capture, const struct http_options *request);
-void capture_head(struct capture *capture, const struct http_response *response);
-void capture_data(struct capture *capture, struct str bytes);
-/* Writes the files, and leaves all zeros. Returns `stem`, which the caller frees; NULL if nothing was
- * written. */
-char *capture_finish(struct capture *capture, const struct model *model, const char *key);
+/* Makes what will be written, before the request's body is given away. */
+void capture_add_request(struct buf *out, const struct http_options *request);
+void capture_add_head(struct buf *out, const struct http_response *response);
+/* Returns the path of the two files, less `.request` and `.response`; NULL if they were not written. */
+cJSON *capture_save(struct buf *request, struct buf *response, const cJSON *row, const char *key);

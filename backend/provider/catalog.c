@@ -18,6 +18,17 @@ void catalog_merge(cJSON *row, const cJSON *layer) {
     }
 }
 
+bool catalog_set(cJSON *object, const char *path, cJSON *value) {
+    const char *dot = strchr(path, '.');
+    AUTO_FREE char *key = str_dup(dot ? str_between(path, dot) : str_of(path));
+    bool was_there = json_get(object, key);
+    if (!dot)
+        json_set(object, key, value);
+    else if (value && !cJSON_IsObject(json_get(object, key)))
+        json_set(object, key, cJSON_CreateObject());
+    return dot ? catalog_set(json_get(object, key), dot + 1, value) : was_there;
+}
+
 /* Providers */
 
 static const cJSON *shipped(const char *section) {
@@ -90,13 +101,10 @@ static bool settle_base_url(cJSON *row, const cJSON *user, const char *name, str
                          "providers.%s needs a base_url that starts with http:// or https://", name);
     struct str query = buf_str(&url), base = {0};
     str_next(&query, '?', &base);
-    while (str_ends(base, "/"))
-        base.len--;
     const char *version = json_get_text(row, "adds_version"),
                *path = moved.len ? json_get_text(row, "env_path") : "";
-    base = str_without_end(base, version);
-    AUTO_FREE char *whole = xformat("%.*s%s", STR_ARGS(base), str_ends(base, path) ? "" : path);
-    json_set(row, "base_url", json_string(whole));
+    base = str_without_end(str_strip(base, "", "/"), version);
+    json_set(row, "base_url", json_stringf("%.*s%s", STR_ARGS(base), str_ends(base, path) ? "" : path));
     json_set(row, "query", query.len ? json_str(query) : NULL);
     return true;
 }
@@ -167,6 +175,7 @@ static cJSON *shipped_row(const struct settings *settings, const char *name, str
 static cJSON *with_user_provider(cJSON *row, const struct settings *settings, const char *name,
                                  struct error *err) {
     catalog_merge(row, user_provider(settings, name));
+    json_set(row, "provider", json_string(name));
     if (settle_base_url(row, user_provider(settings, name), name, err))
         return row;
     cJSON_Delete(row);
@@ -179,7 +188,7 @@ cJSON *catalog_provider(const struct settings *settings, const char *name, struc
 }
 
 cJSON *catalog_rows(const struct settings *settings, bool (*test)(const cJSON *row)) {
-    AUTO(strings_release) struct strings names = {0};
+    AUTO_STRINGS(names);
     cJSON *rows = cJSON_CreateObject();
     catalog_providers(settings, &names);
     vec_each (name, &names) {
@@ -192,8 +201,7 @@ cJSON *catalog_rows(const struct settings *settings, bool (*test)(const cJSON *r
 /* Models */
 
 static bool matches(const char *patterns, const char *text) {
-    struct str rest = str_of(patterns);
-    for (struct str piece; str_next(&rest, '|', &piece);) {
+    str_each (piece, str_of(patterns), '|') {
         AUTO_FREE char *pattern = str_dup(piece);
         if (fnmatch(pattern, text, FNM_CASEFOLD) == 0)
             return true;

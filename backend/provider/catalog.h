@@ -1,6 +1,6 @@
 /* What is known of providers and models: the shipped tables, then what providers have told us, then the
  * user's settings. A later layer is merged into an earlier one member by member, and null removes a member.
- * Every tree returned is the caller's. doc/agent-providers.txt explains the members. */
+ * Every tree returned is the caller's. doc/agent-providers.txt explains the members; `provider` is added. */
 #pragma once
 
 #include "config/settings.h"
@@ -24,6 +24,8 @@ cJSON *catalog_learned(void);
 bool catalog_learn(const char *provider, const cJSON *models, struct error *err);
 
 void catalog_merge(cJSON *row, const cJSON *layer);
+/* As json_set(), for a `path` such as "reasoning.effort". Returns whether there was such a member. */
+bool catalog_set(cJSON *object, const char *path, cJSON *value);
 /* Ends a URL with the query of the provider's base URL, if that had one. */
 void catalog_add_query(struct buf *url, const cJSON *row);
 /* Adds the variables that shape the address and headers of a shipped provider. Its key needs them beside it.

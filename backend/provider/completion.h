@@ -16,8 +16,9 @@ struct request {
 /* Whether the model can continue a conversation that ends in the assistant's prose. If it cannot, the caller
  * ends the conversation with a user message instead. */
 bool request_can_prefill(const struct request *request);
-/* The same request always gives the same bytes. */
-void request_encode(const struct request *request, struct buf *url, struct buf *body);
+/* The same request always gives the same bytes. Returns the digest to which the response's first thinking
+ * will be bound. It reads assets, and may run on a worker. */
+struct token request_encode(const struct request *request, struct buf *url, struct buf *body);
 
 struct usage {
     int64_t input; /* includes `cached` and `cache_written` */
@@ -33,6 +34,8 @@ struct requested_call {
     cJSON *args;     /* an object; NULL if `raw_args` could not be read as one */
     struct buf raw_args;
     cJSON *opaque; /* to keep with the call; may be NULL */
+    int64_t index; /* the stream's own number for it */
+    bool closed;   /* the stream has ended it */
 };
 
 enum stop {

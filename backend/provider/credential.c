@@ -5,9 +5,9 @@
 #include "config/paths.h"
 #include "guard/scrub.h"
 #include "guard/secrets.h"
+#include "io/fiber.h"
 #include "io/oauth.h"
 #include "io/process.h"
-#include "io/timer.h"
 #include "provider/chatgpt.h"
 
 enum {
@@ -15,11 +15,13 @@ enum {
     MAX_COMMAND_OUTPUT_BYTES = 64 << 10
 };
 
+/* A search for a key, which may outlive its waiter. */
 struct credential {
-    char *provider, *command, *key;
+    cJSON *row;
+    char *refused;
     struct process *process;
-    credential_fn *on_done; /* NULL once abandoned */
-    void *ctx;
+    struct error error;
+    void *waiter; /* NULL once abandoned */
 };
 
 /* By command, so that a password manager asks only once a process. */
@@ -48,85 +50,76 @@ bool credential_check(const char *provider, const cJSON *row, struct error *err)
         provider, variable, provider);
 }
 
-static void finish(void *ctx, const char *key, const struct error *err) {
+static char *key_of_login(struct credential *c) {
+    AUTO_FREE char *path = paths_state(CHATGPT_TOKEN_FILE);
+    char *token = oauth_token(path, c->refused, &c->error);
+    error_set(&c->error, c->error.kind, "ChatGPT: %s. %s", c->error.message,
+              c->error.kind == ERROR_SETUP ? "Run `nvim-agent login chatgpt`" : "Send again in a while");
+    return token;
+}
+
+static char *key_of_command(struct credential *c) {
+    const char *command = json_get_text(c->row, "api_key_cmd"),
+               *remembered = json_get_string(command_keys, command);
+    if (remembered && !streq(remembered, c->refused))
+        return xstrdup(remembered);
+    const struct process_result *result = process_await(
+        &c->process, (struct process_options){.argv = (char *[]){"/bin/sh", "-c", (char *)command, NULL},
+                                              .cwd = path_home(), /* it could obey a project's files */
+                                              .timeout_ms = COMMAND_TIMEOUT_MS,
+                                              .max_output_bytes = MAX_COMMAND_OUTPUT_BYTES});
+    struct str key =
+        str_trim(str_first_line(str_trim(buf_str(&result->out)))); /* `pass` puts notes below it */
+    if (result->code == 0 && key.len) {
+        command_keys = command_keys ? command_keys : cJSON_CreateObject();
+        json_set(command_keys, command, json_str(key));
+        return str_dup(key);
+    }
+    AUTO_BUF(why);
+    if (result->timed_out || result->code == 0) {
+        buf_adds(&why, result->timed_out ? "timed out" : "printed no key");
+    } else {
+        buf_addf(&why, "failed with status %d: ", result->code);
+        scrub_add_excerpt(&why, NULL, str_last_line(str_trim(buf_str(&result->err))), 200);
+    }
+    error_set(&c->error, ERROR_SETUP, "providers.%s.api_key_cmd %s. Try the command in a shell",
+              json_get_text(c->row, "provider"), why.data);
+    return NULL;
+}
+
+static void search(void *ctx) {
     struct credential *c = ctx;
+    fiber_yield();
+    AUTO_FREE char *key = !c->waiter                               ? NULL
+                          : chatgpt_is_used(c->row)                ? key_of_login(c)
+                          : json_get_string(c->row, "api_key_cmd") ? key_of_command(c)
+                                                                   : str_dup(key_in_environment(c->row));
     if (key && *key)
         secrets_remember(key);
-    if (c->on_done)
-        c->on_done(c->ctx, key, err);
-    free(c->provider);
-    free(c->command);
-    free(c->key);
+    if (c->waiter)
+        fiber_pass(c->waiter, key);
+    cJSON_Delete(c->row);
+    free(c->refused);
     free(c);
 }
 
-static void on_token(void *ctx, const char *token, const struct error *err) {
-    struct error explained = {0};
-    error_set(&explained, err->kind, "ChatGPT: %s. %s", err->message,
-              err->kind == ERROR_SETUP ? "Run `nvim-agent login chatgpt`" : "Send again in a while");
-    finish(ctx, token, &explained);
+char *credential_await(struct credential **slot, const cJSON *row, const char *refused, struct error *err) {
+    *slot = NEW(struct credential, json_copy(row), xstrdup(refused), .waiter = fiber_self());
+    fiber_start(search, *slot);
+    char *key = xstrdup(fiber_wait());
+    if (!key && *slot)
+        *err = (*slot)->error;
+    *slot = NULL;
+    return key;
 }
 
-static void on_key_at_hand(void *ctx) {
-    struct credential *c = ctx;
-    finish(c, c->key, NULL);
-}
-
-static void on_command_done(void *ctx, struct process_result *result) {
-    struct credential *c = ctx;
-    struct str output = str_trim(buf_str(&result->out)), line = {0};
-    c->process = NULL;
-    str_next(&output, '\n', &line); /* `pass` puts notes below the secret */
-    if (result->code == 0 && line.len) {
-        c->key = str_dup(str_trim(line));
-        if (!command_keys)
-            command_keys = cJSON_CreateObject();
-        json_set(command_keys, c->command, json_string(c->key));
-        finish(c, c->key, NULL);
+void credential_abandon(struct credential **slot) {
+    if (!*slot)
         return;
-    }
-    AUTO_BUF(why);
-    if (result->timed_out)
-        buf_adds(&why, "timed out");
-    else if (result->code == 0)
-        buf_adds(&why, "printed no key");
-    else
-        buf_addf(&why, "failed with status %d: ", result->code);
-    if (result->code != 0 && !result->timed_out)
-        utf8_add_excerpt(&why, str_last_line(str_trim(buf_str(&result->err))), 200);
-    struct error err = {0};
-    error_set(&err, ERROR_SETUP, "providers.%s.api_key_cmd %s. Try the command in a shell", c->provider,
-              buf_cstr(&why));
-    finish(c, NULL, &err);
-}
-
-struct credential *credential_start(const char *provider, const cJSON *row, const char *refused,
-                                    credential_fn *on_done, void *ctx) {
-    struct credential *c = NEW(struct credential, .provider = xstrdup(provider), .on_done = on_done,
-                               .ctx = ctx, .command = xstrdup(json_get_string(row, "api_key_cmd")));
-    const char *remembered = c->command ? json_get_string(command_keys, c->command) : NULL;
-    if (chatgpt_is_used(row)) {
-        AUTO_FREE char *path = paths_state(CHATGPT_TOKEN_FILE);
-        oauth_token(path, refused, on_token, c);
-    } else if (c->command && (!remembered || streq(remembered, refused))) {
-        c->process =
-            process_start(&(struct process_options){.argv = (char *[]){"/bin/sh", "-c", c->command, NULL},
-                                                    .cwd = path_home(), /* it could obey a project's files */
-                                                    .timeout_ms = COMMAND_TIMEOUT_MS,
-                                                    .max_output_bytes = MAX_COMMAND_OUTPUT_BYTES,
-                                                    .on_done = on_command_done,
-                                                    .ctx = c});
-    } else {
-        c->key = remembered ? xstrdup(remembered) : str_dup(key_in_environment(row));
-        defer(on_key_at_hand, c);
-    }
-    return c;
-}
-
-void credential_abandon(struct credential *c) {
-    c->on_done = NULL;
-    if (c->process)
-        process_stop(c->process);
+    defer(fiber_wake, (*slot)->waiter);
+    (*slot)->waiter = NULL;
+    process_stop((*slot)->process);
+    *slot = NULL;
 }
 
 static void expand(struct buf *out, const cJSON *header) {
@@ -152,7 +145,7 @@ void credential_add_headers(const cJSON *row, const char *key, struct strings *h
 }
 
 void credential_scrub(const cJSON *row, const char *key, struct buf *text) {
-    AUTO(strings_release) struct strings values = {0};
+    AUTO_STRINGS(values);
     strings_add(&values, key);
     json_each (header, json_get(row, "headers")) {
         AUTO_BUF(value);

@@ -11,15 +11,15 @@ bool credential_check(const char *provider, const cJSON *row, struct error *err)
 /* Whether it comes from a command or a login, and so can be had anew after it was refused. */
 bool credential_takes_time(const cJSON *row);
 
-/* `key` is borrowed. It is "" where none is needed, and NULL if there is an error. */
-typedef void credential_fn(void *ctx, const char *key, const struct error *err);
+struct credential;
 
-/* `refused`, which may be NULL, is a key that the provider has just turned down. on_done runs exactly once,
- * never before this returns. The handle is invalid from then on. */
-struct credential *credential_start(const char *provider, const cJSON *row, const char *refused,
-                                    credential_fn *on_done, void *ctx);
-/* on_done will not run. A token refresh that is under way is still saved, since the old token is spent. */
-void credential_abandon(struct credential *credential);
+/* Waits (io/fiber.h) for the key, which the caller frees: "" where none is needed, and NULL after an error.
+ * `refused`, which may be NULL, is one that the provider has just turned down. `*slot` is for the next
+ * function. */
+char *credential_await(struct credential **slot, const cJSON *row, const char *refused, struct error *err);
+/* Ends that wait soon, with no key and no error. A token refresh that is under way is still saved, since the
+ * old token is spent. Accepts a NULL in the slot. */
+void credential_abandon(struct credential **slot);
 
 /* Adds the key's header and the provider's other ones. */
 void credential_add_headers(const cJSON *row, const char *key, struct strings *headers);

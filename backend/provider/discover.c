@@ -1,6 +1,7 @@
 #include "provider/discover.h"
 
 #include "base/map.h"
+#include "io/fiber.h"
 #include "io/http_url.h"
 #include "provider/catalog.h"
 #include "provider/credential.h"
@@ -22,10 +23,9 @@ struct discovery {
 
 /* One address, with its last answer. */
 struct page {
-    char *url, *provider, *key;
+    char *url;
     cJSON *row, *answer; /* `row` is set while it is being asked */
     struct error error;
-    uint64_t asked_ms;
     bool slow;
     VEC(struct discovery *) waiting;
 };
@@ -62,51 +62,40 @@ static void end_wait(void *ctx) {
     free(discovery);
 }
 
-static void end_asking(struct page *page) {
-    page->slow = discover_is_quick(page->row) && clock_ms() - page->asked_ms >= LOCAL_TIMEOUT_MS;
-    cJSON_Delete(page->row);
-    page->row = NULL;
-    free(page->provider);
-    vec_each (discovery, &page->waiting)
-        defer(end_wait, *discovery);
-    vec_release(&page->waiting);
-}
-
-static void on_answer(void *ctx, struct http_response *response) {
-    struct page *page = ctx;
+static void fetch(struct page *page, const char *key) {
+    AUTO_STRINGS(headers);
+    bool local = json_get_bool(page->row, "local");
+    uint64_t local_ms = page->slow ? SLOW_TIMEOUT_MS : LOCAL_TIMEOUT_MS;
+    credential_add_headers(page->row, key, &headers);
+    const struct http_response *response =
+        http_await(NULL, (struct http_options){page->url, .headers = &headers,
+                                               .timeout_ms = local ? local_ms : REMOTE_TIMEOUT_MS,
+                                               .no_proxy = local && url_is_loopback(page->url)});
     bool answered = !response->error.kind && http_is_success(response);
     cJSON_Delete(page->answer);
     page->answer = answered ? json_parse(buf_str(&response->body), NULL) : NULL;
     if (answered) {
         error_set(&page->error, ERROR_FAILED, "%s did not answer with a list of models; check its base_url",
-                  page->provider);
+                  json_get_text(page->row, "provider"));
     } else {
         struct failure failure = failure_of_response(response);
-        failure_explain(&failure, page->provider, page->row, page->key);
+        failure_explain(&failure, page->row, key);
         page->error = failure.error;
     }
-    free(page->key);
-    end_asking(page);
 }
 
-static void on_key(void *ctx, const char *key, const struct error *err) {
+static void renew(void *ctx) {
     struct page *page = ctx;
-    if (!key) {
-        page->error = *err;
-        end_asking(page);
-        return;
-    }
-    AUTO(strings_release) struct strings headers = {0};
-    bool local = json_get_bool(page->row, "local");
-    uint64_t local_ms = page->slow ? SLOW_TIMEOUT_MS : LOCAL_TIMEOUT_MS;
-    page->key = xstrdup(key);
-    credential_add_headers(page->row, key, &headers);
-    http_start(&(struct http_options){.url = page->url,
-                                      .headers = &headers,
-                                      .timeout_ms = local ? local_ms : REMOTE_TIMEOUT_MS,
-                                      .no_proxy = local && url_is_loopback(page->url),
-                                      .on_done = on_answer,
-                                      .ctx = page});
+    uint64_t asked_ms = clock_ms();
+    AUTO_FREE char *key = credential_await(&(struct credential *){NULL}, page->row, NULL, &page->error);
+    if (key)
+        fetch(page, key);
+    page->slow = discover_is_quick(page->row) && clock_ms() - asked_ms >= LOCAL_TIMEOUT_MS;
+    cJSON_Delete(page->row);
+    page->row = NULL;
+    vec_each (discovery, &page->waiting)
+        defer(end_wait, *discovery);
+    vec_release(&page->waiting);
 }
 
 static void ask(struct discovery *discovery, const cJSON *row, const char *path) {
@@ -118,9 +107,7 @@ static void ask(struct discovery *discovery, const cJSON *row, const char *path)
     if (page->row)
         return;
     page->row = json_copy(row);
-    page->provider = xstrdup(row->string);
-    page->asked_ms = clock_ms();
-    credential_start(page->provider, row, NULL, on_key, page);
+    fiber_start(renew, page);
 }
 
 void discover_start(cJSON *rows, bool lists, callback_fn *on_done, void *ctx) {

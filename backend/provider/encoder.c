@@ -3,10 +3,9 @@
 #include "io/http_url.h"
 #include "provider/catalog.h"
 #include "provider/wire.h"
+#include "store/asset.h"
 
-#include <ctype.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 enum {
@@ -63,18 +62,6 @@ const cJSON *encoder_opaque(struct encoder *e, const struct part *part) {
 
 /* The body's options */
 
-static void set_at_path(cJSON *object, const char *path, cJSON *value) {
-    const char *dot = strchr(path, '.');
-    if (!dot) {
-        json_set(object, path, value);
-        return;
-    }
-    AUTO_FREE char *key = str_dup(str_between(path, dot));
-    if (!cJSON_IsObject(json_get(object, key)))
-        json_set(object, key, cJSON_CreateObject());
-    set_at_path(json_get(object, key), dot + 1, value);
-}
-
 /* Returns whether the model will think. One that cannot stop gets its lowest effort for "off". */
 static bool add_thinking(cJSON *options, const cJSON *quirks, const char *effort) {
     const cJSON *off = json_get(quirks, "thinking_off");
@@ -89,7 +76,7 @@ static bool add_thinking(cJSON *options, const cJSON *quirks, const char *effort
     if (effort && path) {
         const char *level = streq(effort, "off") ? "low" : effort;
         const cJSON *own = json_at(quirks, "efforts", level);
-        set_at_path(options, path, own ? json_copy(own) : json_string(level));
+        catalog_set(options, path, own ? json_copy(own) : json_string(level));
     }
     return true;
 }
@@ -151,13 +138,43 @@ cJSON *encoder_max_output(const struct encoder *e) {
 
 /* Writing */
 
+static struct token call_id(const struct encoder *e, const struct part *call) {
+    struct token id = {0};
+    const cJSON *rule = json_get(e->quirks, "call_ids");
+    int64_t len = 0;
+    while (call->id[len] && (isalnum((unsigned char)call->id[len]) ||
+                             strchr(json_get_text(rule, "punctuation"), call->id[len])))
+        len++;
+    if (call->id[len] || len < json_get_int(rule, "min") || len > json_get_int(rule, "max") ||
+        len >= (int64_t)sizeof id.text)
+        return hash_hex(str_of(call->id), MAPPED_ID_LEN);
+    memcpy(id.text, call->id, (size_t)len);
+    return id;
+}
+
+static struct token call_name(const struct part *call) {
+    struct token name = {"_"};
+    size_t len = !isalpha((unsigned char)call->name[0]) && call->name[0] != '_';
+    for (const char *at = call->name; *at && len < MAX_NAME_LEN; at++)
+        name.text[len++] = isalnum((unsigned char)*at) || *at == '-' ? *at : '_';
+    return name;
+}
+
 static void write_formatted(struct encoder *e, const char *format, va_list args) {
     for (const char *at; (at = strchr(format, '%')); format = at + 2) {
         buf_add(e->out, str_between(format, at));
         if (at[1] == 's')
             json_write_string(e->out, va_arg(args, struct str));
-        else
+        else if (at[1] == 'r')
             buf_add(e->out, va_arg(args, struct str));
+        else if (at[1] == 'i')
+            json_write_string(e->out, str_of(call_id(e, va_arg(args, const struct part *)).text));
+        else if (at[1] == 'n')
+            json_write_string(e->out, str_of(call_name(va_arg(args, const struct part *)).text));
+        else if (at[1] == 'm')
+            buf_add(e->out, str_of(asset_image_type(buf_str(&e->image))));
+        else
+            base64_add(e->out, buf_str(&e->image));
     }
     buf_adds(e->out, format);
 }
@@ -179,13 +196,16 @@ void encoder_item(struct encoder *e, const char *format, ...) {
     va_end(args);
 }
 
-void encoder_tools(struct encoder *e, const char *format) {
+void encoder_tools(struct encoder *e, const char *before, const char *format, const char *after) {
+    if (!json_first(e->request->tools))
+        return;
+    encoder_item(e, before);
     json_each (tool, e->request->tools) {
         AUTO_BUF(schema);
         tool_schema_write(&schema, json_get(tool, "parameters"), json_get_bool(e->quirks, "typed_schemas"));
-        encoder_item(e, format, str_of(json_get_string(tool, "name")),
-                     str_of(json_get_string(tool, "description")), buf_str(&schema));
+        encoder_item(e, format, text_at(tool, "name"), text_at(tool, "description"), buf_str(&schema));
     }
+    encoder_write(e, after);
 }
 
 void encoder_close_block(struct encoder *e, bool cache_mark) {
@@ -202,34 +222,6 @@ bool encoder_is_cache_point(const struct encoder *e, const struct message *messa
     return message == last || message + 1 + !last->assistant == last;
 }
 
-/* Calls */
-
-static bool is_made_of(const char *text, const char *punctuation) {
-    for (; *text; text++)
-        if (!isalnum((unsigned char)*text) && !strchr(punctuation, *text))
-            return false;
-    return true;
-}
-
-struct token encoder_call_id(const struct encoder *e, const struct part *call) {
-    struct token id = {0};
-    const cJSON *rule = json_get(e->quirks, "call_ids");
-    int64_t len = (int64_t)strlen(call->id);
-    if (len < json_get_int(rule, "min") || len > json_get_int(rule, "max") ||
-        len >= (int64_t)sizeof id.text || !is_made_of(call->id, json_get_text(rule, "punctuation")))
-        return hash_hex(str_of(call->id), MAPPED_ID_LEN);
-    memcpy(id.text, call->id, (size_t)len);
-    return id;
-}
-
-struct token encoder_call_name(const struct part *call) {
-    struct token name = {"_"};
-    size_t len = !isalpha((unsigned char)call->name[0]) && call->name[0] != '_';
-    for (const char *at = call->name; *at && len < MAX_NAME_LEN; at++)
-        name.text[len++] = isalnum((unsigned char)*at) || *at == '-' ? *at : '_';
-    return name;
-}
-
 struct str encoder_result(const struct part *call) {
     return str_trim_start(call->text).len ? call->text : str_of("(no output)");
 }
@@ -243,15 +235,6 @@ bool message_has(const struct message *message, enum part_kind kind) {
 
 /* Requests */
 
-/* Growing the buffer by steps would copy the body several times. */
-static size_t likely_size(const struct conversation *conversation) {
-    size_t size = conversation->system.len + (16 << 10);
-    vec_each (message, &conversation->messages)
-        vec_each (part, &message->parts)
-            size += part->text.len + part->args.len + 256;
-    return size + size / 4;
-}
-
 static void add_url(struct buf *url, const struct model *model) {
     AUTO_BUF(id);
     url_add_escaped(&id, model->id);
@@ -260,7 +243,7 @@ static void add_url(struct buf *url, const struct model *model) {
     catalog_add_query(url, model->row);
 }
 
-struct token encoder_run(const struct request *request, struct buf *url, struct buf *body) {
+struct token request_encode(const struct request *request, struct buf *url, struct buf *body) {
     AUTO(conversation_release) struct conversation loaded = {0};
     AUTO_FREE char *effort = xformat("effort %s", str_of(request->effort).data);
     if (request->conversation->has_assets)
@@ -271,17 +254,14 @@ struct token encoder_run(const struct request *request, struct buf *url, struct 
                         .quirks = request->model->quirks,
                         .out = body,
                         .prefill = conversation_is_prefill(request->conversation)};
-    buf_reserve(body, likely_size(request->conversation));
+    buf_reserve(body, request_size(request) * 3 / 2 +
+                          (16 << 10)); /* to grow by steps would copy it several times */
     add_url(url, request->model);
     request->model->wire->encode(&e);
     encoder_begin_reply(&e);
     buf_adds(body, "]}");
     buf_release(&e.image);
     return digest_text(e.reply_digest);
-}
-
-void request_encode(const struct request *request, struct buf *url, struct buf *body) {
-    encoder_run(request, url, body);
 }
 
 bool request_can_prefill(const struct request *request) {

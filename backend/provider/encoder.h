@@ -2,7 +2,6 @@
  * holds the whole history and is written anew for every round of tool calls. */
 #pragma once
 
-#include "base/hash.h"
 #include "provider/completion.h"
 
 struct encoder {
@@ -25,10 +24,6 @@ struct encoder {
     const char *link; /* what the next block of this message must be bound to; NULL: `reply_digest` */
 };
 
-/* Writes the request, and returns the digest to which the response's first thinking will be bound. It reads
- * assets, and may run on a worker. */
-struct token encoder_run(const struct request *request, struct buf *url, struct buf *body);
-
 /* Starts the body afresh and leaves it open, after `options` (which it takes), the thinking settings and the
  * `body` quirk. With `may_think` false, thinking is off if the model allows that. */
 void encoder_open(struct encoder *e, cJSON *options, bool may_think);
@@ -39,12 +34,18 @@ int64_t request_max_output(const struct request *request);
 /* The bytes of its text and tools. */
 size_t request_size(const struct request *request);
 
-/* Adds JSON punctuation, in which each %s is a `struct str` to be quoted and each %r one to add as it is. */
+/* Adds JSON punctuation, with these in it:
+ *     %s  a `struct str`, quoted               %i  the id of a `struct part *` that is a call, quoted
+ *     %r  one as it is                         %n  its name, quoted
+ *     %m  the media type of `image`            %b  that image in base64
+ * Ids and names stay as they are if they are legal at this provider, and otherwise are always mapped the same
+ * way. */
 void encoder_write(struct encoder *e, const char *format, ...);
 /* The same, after a comma unless it is the first thing in its array. */
 void encoder_item(struct encoder *e, const char *format, ...);
-/* Adds each tool as an item; `format` takes its name, description and (as %r) schema. */
-void encoder_tools(struct encoder *e, const char *format);
+/* If there are tools, adds them as one item between `before` and `after`. `format` takes the name, the
+ * description and (as %r) the schema of each. */
+void encoder_tools(struct encoder *e, const char *before, const char *format, const char *after);
 /* A third party's JSON Schema can be anything, and providers take only some of it. This writes `schema` with
  * a plain object at its root. With `typed`, every node has a type or is a bare reference. */
 void tool_schema_write(struct buf *out, const cJSON *schema, bool typed);
@@ -54,10 +55,8 @@ void tool_schema_write(struct buf *out, const cJSON *schema, bool typed);
 void encoder_plan_images(struct encoder *e);
 /* NULL if the part's image is to be sent, or else the words to send for it. Ask for each in order. */
 const char *encoder_load_image(struct encoder *e, const struct part *part);
-/* Adds that image as base64, between a format that takes its media type and a closing text. */
-void encoder_image(struct encoder *e, const char *before, const char *after);
-/* Whether that image is a PDF, for which most formats have another block. */
-bool encoder_has_pdf(const struct encoder *e);
+/* Adds, as an open block, the part's image or the words for that; or if it has no image, its text. */
+void encoder_block(struct encoder *e, const struct part *part);
 
 /* Closes an open block, with a cache mark if asked. Marks move, so they are no part of the digest. */
 void encoder_close_block(struct encoder *e, bool cache_mark);
@@ -71,17 +70,10 @@ void encoder_begin_reply(struct encoder *e);
  * part, in order, and only for parts that will be written. */
 const cJSON *encoder_opaque(struct encoder *e, const struct part *part);
 
-/* As they are if they are legal at this provider, and otherwise always mapped the same way. */
-struct token encoder_call_id(const struct encoder *e, const struct part *call);
-struct token encoder_call_name(const struct part *call);
 /* A call's result, which is never blank. */
 struct str encoder_result(const struct part *call);
 
 bool message_has(const struct message *message, enum part_kind kind);
-
-static inline const struct message *encoder_next(const struct encoder *e, const struct message *message) {
-    return message == vec_last(&e->conversation->messages) ? NULL : message + 1;
-}
 
 static inline struct str quirk_str(const struct encoder *e, const char *name) {
     return str_of(json_get_string(e->quirks, name));

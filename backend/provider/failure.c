@@ -4,7 +4,7 @@
 #include "base/utf8.h"
 #include "provider/credential.h"
 
-#include <ctype.h>
+#include <stdio.h>
 
 enum {
     MAX_SHOWN_BYTES = 600
@@ -50,7 +50,7 @@ static int64_t duration_ms(const char *text) {
     for (char *unit; isdigit((unsigned char)*text); text = unit + strspn(unit, "hms")) {
         double count = strtod(text, &unit);
         unit += *unit == ' ';
-        bool milli = str_starts(str_of(unit), "ms") || str_starts(str_of(unit), "mil");
+        bool milli = text_starts(unit, "ms") || text_starts(unit, "mil");
         total = GREATER(total, 0) + count * (milli ? 1 : *unit == 'h' ? 3600e3 : *unit == 'm' ? 60e3 : 1e3);
     }
     return (int64_t)LESSER(total, 1e12);
@@ -95,41 +95,47 @@ static const char *kind_of(int status, const char *text, bool names_wait) {
     return status == 402 ? "quota" : status == 403 ? "forbidden" : status / 100 == 3 ? "redirect" : "other";
 }
 
+struct failure failure_new(const char *kind, const char *format, ...) {
+    struct failure f = {.kind = kind, .retry = is_one_of(kind, "later garbled"), .wait_ms = -1};
+    f.error.kind = is_one_of(kind, "overflow allowance") ? ERROR_OVERFLOW : ERROR_FAILED;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(f.error.message, sizeof f.error.message, format, args);
+    va_end(args);
+    return f;
+}
+
 /* `text` is the whole error, with its codes. */
 static struct failure classify(int status, const char *text, const cJSON *body) {
-    struct failure f = {.status = status, .wait_ms = wait_in(text, innermost(body))};
-    f.remedy = kind_of(status, text, f.wait_ms >= 0);
-    enum error_kind kind = ERROR_FAILED;
-    if (streq(f.remedy, "overflow") || streq(f.remedy, "allowance"))
-        kind = ERROR_OVERFLOW;
-    else if (streq(f.remedy, "key"))
-        f.recourse = RECOURSE_NEW_KEY;
-    else if (streq(f.remedy, "later") || streq(f.remedy, "garbled"))
-        f.recourse = RECOURSE_RETRY;
-    else if (streq(f.remedy, "other") && says(text, "prefill"))
-        kind = ERROR_PREFILL;
+    AUTO_BUF(message);
+    if (body)
+        add_message(&message, innermost(body));
+    int64_t wait_ms = wait_in(text, innermost(body));
+    struct failure f =
+        failure_new(kind_of(status, text, wait_ms >= 0), "%s", body ? buf_cstr(&message) : text);
+    f.status = status;
+    f.wait_ms = wait_ms;
     f.busy = status == 429 || status == 503 || status == 529 || says(text, "busy");
-    if (streq(f.remedy, "allowance") && strstr(text, "Limit "))
+    if (streq(f.kind, "other") && says(text, "prefill"))
+        f.error.kind = ERROR_PREFILL;
+    if (streq(f.kind, "allowance") && strstr(text, "Limit "))
         f.allowance = strtoll(strstr(text, "Limit ") + strlen("Limit "), NULL, 10);
     /* A local server may report what it lacks as its own failure. */
-    bool refusal = kind == ERROR_FAILED && !f.busy && (!f.recourse || status == 500);
+    bool refusal =
+        f.error.kind == ERROR_FAILED && !f.busy && (status == 500 || !(f.retry || streq(f.kind, "key")));
     uint32_t bit = 1;
     json_each (thing, refusal ? json_get(data_json("providers-errors.json"), "optional") : NULL) {
         f.named |= says_any(text, json_get(thing, "says")) ? bit : 0;
         bit <<= 1;
     }
-    AUTO_BUF(message);
-    if (body)
-        add_message(&message, innermost(body));
-    error_set(&f.error, kind, "%s", body ? buf_cstr(&message) : text);
     return f;
 }
 
 struct failure failure_of_response(const struct http_response *response) {
     if (response->error.kind && (!response->status || http_is_success(response)))
         return (struct failure){.error = response->error,
-                                .recourse = response->transient ? RECOURSE_RETRY : RECOURSE_NONE,
-                                .remedy = response->transient ? "network" : NULL,
+                                .retry = response->transient,
+                                .kind = response->transient ? "network" : NULL,
                                 .wait_ms = -1};
     AUTO_JSON cJSON *body = json_parse(buf_str(&response->body), NULL);
     struct failure f = classify(response->status, buf_cstr(&response->body), body);
@@ -137,12 +143,10 @@ struct failure failure_of_response(const struct http_response *response) {
     int64_t wait_ms = http_retry_after_ms(response);
     if (wait_ms >= 0)
         f.wait_ms = wait_ms;
-    if (streq(should_retry, "true") || (response->status == 402 && wait_ms >= 0))
-        f.recourse = RECOURSE_RETRY;
-    else if (streq(should_retry, "false") && f.recourse == RECOURSE_RETRY)
-        f.recourse = RECOURSE_NONE;
+    f.retry = streq(should_retry, "true") || (f.status == 402 && wait_ms >= 0) ||
+              (f.retry && !streq(should_retry, "false"));
     if (f.status == 429 && streq(http_header(response, "x-ratelimit-limit-req-minute"), "0"))
-        f = (struct failure){f.error, .status = f.status, .remedy = "no_quota"};
+        f = (struct failure){f.error, .status = f.status, .kind = "no_quota"};
     error_set(&f.error, f.error.kind, "HTTP %d%s%s", f.status, *f.error.message ? ": " : "", f.error.message);
     return f;
 }
@@ -160,14 +164,8 @@ struct failure failure_of_event(const cJSON *event) {
     return classify((int)status, text.data, event);
 }
 
-struct failure failure_transient(const char *message) {
-    struct failure f = {.recourse = RECOURSE_RETRY, .status = 500, .wait_ms = -1, .remedy = "later"};
-    error_set(&f.error, ERROR_FAILED, "%s", message);
-    return f;
-}
-
-static void add_remedy(struct buf *out, const struct failure *f, const char *provider, const cJSON *row) {
-    const char *kind = f->remedy, *name = provider;
+static void add_remedy(struct buf *out, const struct failure *f, const cJSON *row) {
+    const char *kind = f->kind, *name = json_get_text(row, "provider");
     if (streq(kind, "later") && f->wait_ms >= 1000) {
         buf_addf(out, "Send again in %lld s", (long long)(f->wait_ms + 999) / 1000);
         return;
@@ -185,21 +183,20 @@ static void add_remedy(struct buf *out, const struct failure *f, const char *pro
     buf_add_replacing(out, str_of(json_get_string(remedies, kind)), "NAME", str_of(name));
 }
 
-void failure_add_cause(struct buf *out, const struct failure *f, const cJSON *row, const char *key) {
-    AUTO_BUF(cause);
-    buf_adds(&cause, f->error.message);
-    credential_scrub(row, key, &cause);
-    utf8_add_excerpt(out, buf_str(&cause), MAX_SHOWN_BYTES);
-    if (str_ends(buf_str(out), "."))
-        buf_set_len(out, out->len - 1);
+char *failure_cause(const struct failure *f, const cJSON *row, const char *key) {
+    AUTO_BUF(whole);
+    AUTO_BUF(line);
+    buf_adds(&whole, f->error.message);
+    credential_scrub(row, key, &whole);
+    utf8_add_excerpt(&line, buf_str(&whole), MAX_SHOWN_BYTES);
+    return str_dup(str_without_end(buf_str(&line), "."));
 }
 
-void failure_explain(struct failure *f, const char *provider, const cJSON *row, const char *key) {
-    AUTO_BUF(cause);
+void failure_explain(struct failure *f, const cJSON *row, const char *key) {
+    AUTO_FREE char *cause = failure_cause(f, row, key);
     AUTO_BUF(remedy);
-    failure_add_cause(&cause, f, row, key);
-    if (f->remedy)
-        add_remedy(&remedy, f, provider, row);
-    error_set(&f->error, f->error.kind, "%s: %s%s%s", provider, buf_cstr(&cause), remedy.len ? ". " : "",
-              buf_cstr(&remedy));
+    if (f->kind)
+        add_remedy(&remedy, f, row);
+    error_set(&f->error, f->error.kind, "%s: %s%s%s", json_get_text(row, "provider"), cause,
+              remedy.len ? ". " : "", buf_cstr(&remedy));
 }

@@ -3,32 +3,23 @@
 
 /* The request */
 
-static void write_image(struct encoder *e) {
-    encoder_image(e, "{\"inlineData\":{\"mimeType\":%s,\"data\":\"", "\"}}");
-}
+#define INLINE_DATA "{\"inlineData\":{\"mimeType\":\"%m\",\"data\":\"%b\"}"
 
-static void write_image_or_placeholder(struct encoder *e, const struct part *part) {
-    const char *placeholder = encoder_load_image(e, part);
-    if (placeholder)
-        encoder_item(e, "{\"text\":%s}", str_of(placeholder));
-    else
-        write_image(e);
-}
-
+/* Writes a user's message, or the images of an assistant's results. */
 static void write_user(struct encoder *e, const struct message *message) {
     encoder_item(e, "{\"role\":\"user\",\"parts\":[");
     vec_each (part, &message->parts)
-        if (part->kind == PART_IMAGE)
-            write_image_or_placeholder(e, part);
-        else
-            encoder_item(e, "{\"text\":%s}", part->text);
+        if (!message->assistant || part->image) {
+            encoder_block(e, part);
+            encoder_write(e, "}");
+        }
     encoder_write(e, "]}");
 }
 
 static void write_call_name(struct encoder *e, const char *kind, const struct part *call) {
-    encoder_item(e, "{%s:{\"name\":%s", str_of(kind), str_of(encoder_call_name(call).text));
+    encoder_item(e, "{%s:{\"name\":%n", str_of(kind), call);
     if (json_get(e->quirks, "call_ids"))
-        encoder_write(e, ",\"id\":%s", str_of(encoder_call_id(e, call).text));
+        encoder_write(e, ",\"id\":%i", call);
 }
 
 static void write_result(struct encoder *e, const struct part *call, bool with_image) {
@@ -37,13 +28,7 @@ static void write_result(struct encoder *e, const struct part *call, bool with_i
     encoder_write(e, ",\"response\":{%s:%s", str_of(call->failed ? "error" : "output"), encoder_result(call));
     if (placeholder)
         encoder_write(e, ",\"image\":%s", str_of(placeholder));
-    encoder_write(e, "}");
-    if (with_image && !placeholder) {
-        encoder_write(e, ",\"parts\":[");
-        write_image(e);
-        encoder_write(e, "]");
-    }
-    encoder_write(e, "}}");
+    encoder_write(e, with_image && !placeholder ? "},\"parts\":[" INLINE_DATA "}]}}" : "}}}");
 }
 
 static void write_results(struct encoder *e, const struct message *message) {
@@ -54,13 +39,9 @@ static void write_results(struct encoder *e, const struct message *message) {
             write_result(e, part, inside && part->image);
             images_follow |= !inside && part->image;
         }
-    if (images_follow) {
-        encoder_write(e, "]},{\"role\":\"user\",\"parts\":[");
-        vec_each (part, &message->parts)
-            if (part->image)
-                write_image_or_placeholder(e, part);
-    }
     encoder_write(e, "]}");
+    if (images_follow)
+        write_user(e, message);
 }
 
 /* `on` is the kind of part that the signature must have come with. */
@@ -102,11 +83,8 @@ static void write_model(struct encoder *e, const struct message *message) {
 static void encode(struct encoder *e) {
     encoder_open(e, json_object("generationConfig", json_object("maxOutputTokens", encoder_max_output(e))),
                  true);
-    if (json_first(e->request->tools)) {
-        encoder_item(e, "\"tools\":[{\"functionDeclarations\":[");
-        encoder_tools(e, "{\"name\":%s,\"description\":%s,\"parametersJsonSchema\":%r}");
-        encoder_write(e, "]}]");
-    }
+    encoder_tools(e, "\"tools\":[{\"functionDeclarations\":[",
+                  "{\"name\":%s,\"description\":%s,\"parametersJsonSchema\":%r}", "]}]");
     if (e->conversation->system.len)
         encoder_item(e, "\"systemInstruction\":{\"parts\":[{\"text\":%s}]}",
                      buf_str(&e->conversation->system));
@@ -120,11 +98,6 @@ static void encode(struct encoder *e) {
 
 /* The stream */
 
-struct stream {
-    cJSON *
-        text_signature; /* it travels as an empty block of thinking, held back so as not to split the prose */
-};
-
 static cJSON *opaque_of(const struct decoder *d, const cJSON *part, const char *on) {
     struct str signature = text_at(part, "thoughtSignature");
     if (!signature.len)
@@ -133,14 +106,13 @@ static cJSON *opaque_of(const struct decoder *d, const cJSON *part, const char *
 }
 
 static void read_part(struct decoder *d, const cJSON *part) {
-    struct stream *s = d->state;
     const cJSON *function = json_get(part, "functionCall");
     struct str text = text_at(part, "text");
     bool is_signed = text_at(part, "thoughtSignature").len;
     if (function) {
-        struct draft_call *call =
-            decoder_add_call(d, 0, json_get_string(function, "id"), json_get_string(function, "name"));
-        draft_add_args(call, json_get(function, "args"));
+        struct requested_call *call =
+            calls_add(d, 0, json_get_string(function, "id"), json_get_string(function, "name"));
+        calls_add_args(call, json_get(function, "args"));
         call->opaque = opaque_of(d, part, "call");
         call->closed = true;
     } else if (json_get_bool(part, "thought")) {
@@ -149,9 +121,10 @@ static void read_part(struct decoder *d, const cJSON *part) {
             decoder_end_thinking(d, opaque_of(d, part, "thought"));
     } else {
         decoder_text(d, text);
-        if (is_signed) {
-            cJSON_Delete(s->text_signature);
-            s->text_signature = opaque_of(d, part, text.len ? "text" : "nothing");
+        if (is_signed) { /* it travels as an empty block of thinking, held back so as not to split the prose
+                          */
+            cJSON_Delete(d->held);
+            d->held = opaque_of(d, part, text.len ? "text" : "nothing");
         }
     }
 }
@@ -162,37 +135,29 @@ static void decode(struct decoder *d, const cJSON *event) {
     json_each (part, json_at(candidate, "content", "parts"))
         read_part(d, part);
     if (json_get(usage, "promptTokenCount"))
-        d->usage = (struct usage){.input = json_get_int(usage, "promptTokenCount"),
-                                  .cached = json_get_int(usage, "cachedContentTokenCount"),
-                                  .output = json_get_int(usage, "candidatesTokenCount") +
-                                            json_get_int(usage, "thoughtsTokenCount")};
+        d->response.usage = (struct usage){.input = json_get_int(usage, "promptTokenCount"),
+                                           .cached = json_get_int(usage, "cachedContentTokenCount"),
+                                           .output = json_get_int(usage, "candidatesTokenCount") +
+                                                     json_get_int(usage, "thoughtsTokenCount")};
     decoder_stop(d, json_get_string(candidate, "finishReason"));
     decoder_explain_stop(d, candidate);
     const char *blocked = json_get_string(json_get(event, "promptFeedback"), "blockReason");
-    if (blocked) {
-        struct failure failure = {0};
-        error_set(&failure.error, ERROR_FAILED,
-                  "the prompt was blocked (%s). Reword or remove what caused it", blocked);
-        decoder_fail(d, failure);
-    }
+    if (blocked)
+        decoder_fail(d, failure_new("prompt", "the prompt was blocked (%s)", blocked));
 }
 
 static void flush(struct decoder *d) {
-    struct stream *s = d->state;
     decoder_end_thinking(d, NULL);
-    decoder_end_thinking(d, s->text_signature);
-    s->text_signature = NULL;
-}
-
-static void release(void *state) {
-    cJSON_Delete(((struct stream *)state)->text_signature);
+    decoder_end_thinking(d, d->held);
+    d->held = NULL;
 }
 
 const struct wire wire_gemini = {
     .api = "gemini",
     .encode = encode,
-    .state_size = sizeof(struct stream),
+    .text = "{\"text\":%s",
+    .image = INLINE_DATA,
+    .pdf = INLINE_DATA,
     .decode = decode,
     .flush = flush,
-    .release = release,
 };

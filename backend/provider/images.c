@@ -1,6 +1,6 @@
 /* Which of a conversation's images a model can be sent. The others go as a few words that say why not, and
  * are never read. */
-#include "provider/encoder.h"
+#include "provider/wire.h"
 #include "store/asset.h"
 
 static bool exceeds(const cJSON *limits, const char *name, size_t value) {
@@ -69,12 +69,11 @@ const char *encoder_load_image(struct encoder *e, const struct part *part) {
     return asset_get(part->image, &e->image) ? NULL : "[An image is left out here: its file is damaged.]";
 }
 
-bool encoder_has_pdf(const struct encoder *e) {
-    return streq(asset_image_type(buf_str(&e->image)), PDF_TYPE);
-}
-
-void encoder_image(struct encoder *e, const char *before, const char *after) {
-    encoder_item(e, before, str_of(asset_image_type(buf_str(&e->image))));
-    base64_add(e->out, buf_str(&e->image));
-    buf_adds(e->out, after);
+void encoder_block(struct encoder *e, const struct part *part) {
+    const struct wire *wire = e->request->model->wire;
+    const char *words = part->image ? encoder_load_image(e, part) : NULL;
+    if (words || !part->image)
+        encoder_item(e, wire->text, words ? str_of(words) : part->text);
+    else
+        encoder_item(e, streq(asset_image_type(buf_str(&e->image)), PDF_TYPE) ? wire->pdf : wire->image);
 }

@@ -32,15 +32,7 @@ static void write_blocks(struct encoder *e, const struct message *message) {
     vec_each (part, &message->parts) {
         if (message->assistant && !part->image)
             continue;
-        const char *placeholder = part->image ? encoder_load_image(e, part) : NULL;
-        if (part->image && !placeholder && encoder_has_pdf(e))
-            encoder_image(
-                e, "{\"type\":\"file\",\"file\":{\"filename\":\"file.pdf\",\"file_data\":\"data:%r;base64,",
-                "\"}");
-        else if (part->image && !placeholder)
-            encoder_image(e, "{\"type\":\"image_url\",\"image_url\":{\"url\":\"data:%r;base64,", "\"}");
-        else
-            encoder_item(e, "{\"type\":\"text\",\"text\":%s", placeholder ? str_of(placeholder) : part->text);
+        encoder_block(e, part);
         encoder_close_block(e, !message->assistant && part == vec_last(&message->parts) &&
                                    encoder_is_cache_point(e, message));
     }
@@ -81,7 +73,7 @@ static void write_result(struct encoder *e, const struct message *message, const
     AUTO_BUF(with_placeholder);
     if (call->image && !shows_images(e, message))
         buf_addf(&with_placeholder, "%.*s\n%s", STR_ARGS(call->text), encoder_load_image(e, call));
-    encoder_item(e, "{\"role\":\"tool\",\"tool_call_id\":%s,", str_of(encoder_call_id(e, call).text));
+    encoder_item(e, "{\"role\":\"tool\",\"tool_call_id\":%i,", call);
     write_content(e, with_placeholder.len ? buf_str(&with_placeholder) : encoder_result(call),
                   call == vec_last(&message->parts) && encoder_is_cache_point(e, message));
 }
@@ -145,8 +137,8 @@ static void write_prose(struct encoder *e, const struct message *message) {
 
 static void write_call(struct encoder *e, const struct part *call) {
     const char *extra = json_get_string(encoder_opaque(e, call), "extra_content");
-    encoder_item(e, "{\"id\":%s,\"type\":\"function\",\"function\":{\"name\":%s,\"arguments\":%s}",
-                 str_of(encoder_call_id(e, call).text), str_of(encoder_call_name(call).text), call->args);
+    encoder_item(e, "{\"id\":%i,\"type\":\"function\",\"function\":{\"name\":%n,\"arguments\":%s}", call,
+                 call, call->args);
     encoder_write(e, extra ? ",\"extra_content\":%r}" : "}", str_of(extra));
 }
 
@@ -160,7 +152,7 @@ static void write_assistant(struct encoder *e, const struct message *message) {
             if (part->kind == PART_CALL)
                 write_call(e, part);
         encoder_write(e, "]");
-    } else if (!encoder_next(e, message) && quirk_str(e, "prefill_flag").len) {
+    } else if (message == vec_last(&e->conversation->messages) && quirk_str(e, "prefill_flag").len) {
         encoder_item(e, "%s:true", quirk_str(e, "prefill_flag"));
     }
     encoder_write(e, "}");
@@ -173,12 +165,9 @@ void openai_chat_encode(struct encoder *e) {
     cJSON *options = json_object("model", json_string(e->request->model->id), "stream", json_bool(true));
     json_set(options, quirk_str(e, "max_output_field").data, encoder_max_output(e));
     encoder_open(e, options, !e->prefill);
-    if (json_first(e->request->tools)) {
-        encoder_item(e, "\"tools\":[");
-        encoder_tools(
-            e, "{\"type\":\"function\",\"function\":{\"name\":%s,\"description\":%s,\"parameters\":%r}}");
-        encoder_write(e, "]");
-    }
+    encoder_tools(e, "\"tools\":[",
+                  "{\"type\":\"function\",\"function\":{\"name\":%s,\"description\":%s,\"parameters\":%r}}",
+                  "]");
     encoder_item(e, "\"messages\":[");
     if (e->conversation->system.len) {
         encoder_item(e, "{\"role\":\"system\",");

@@ -4,35 +4,21 @@
 /* The request. Items go without their ids: one with an id must be followed by its very sibling, which may
  * have been edited. A message has no status either, as that form of it requires the id. */
 
-static void write_image(struct encoder *e, const struct part *part) {
-    const char *placeholder = encoder_load_image(e, part);
-    if (placeholder)
-        encoder_item(e, "{\"type\":\"input_text\",\"text\":%s}", str_of(placeholder));
-    else if (encoder_has_pdf(e))
-        encoder_image(e, "{\"type\":\"input_file\",\"filename\":\"file.pdf\",\"file_data\":\"data:%r;base64,",
-                      "\"}");
-    else
-        encoder_image(e, "{\"type\":\"input_image\",\"detail\":\"auto\",\"image_url\":\"data:%r;base64,",
-                      "\"}");
-}
-
 static void write_user(struct encoder *e, const struct message *message) {
     encoder_item(e, "{\"type\":\"message\",\"role\":\"user\",\"content\":[");
-    vec_each (part, &message->parts)
-        if (part->kind == PART_IMAGE)
-            write_image(e, part);
-        else
-            encoder_item(e, "{\"type\":\"input_text\",\"text\":%s}", part->text);
+    vec_each (part, &message->parts) {
+        encoder_block(e, part);
+        encoder_write(e, "}");
+    }
     encoder_write(e, "]}");
 }
 
 static void write_result(struct encoder *e, const struct part *call) {
-    encoder_item(e, "{\"type\":\"function_call_output\",\"call_id\":%s,\"output\":",
-                 str_of(encoder_call_id(e, call).text));
+    encoder_item(e, "{\"type\":\"function_call_output\",\"call_id\":%i,\"output\":", call);
     if (call->image) {
         encoder_write(e, "[{\"type\":\"input_text\",\"text\":%s}", encoder_result(call));
-        write_image(e, call);
-        encoder_write(e, "]}");
+        encoder_block(e, call);
+        encoder_write(e, "}]}");
     } else {
         encoder_write(e, "%s}", encoder_result(call));
     }
@@ -68,10 +54,9 @@ static void write_assistant(struct encoder *e, const struct message *message) {
             write_prose(e, part, part == last);
         else if (part->kind == PART_CALL)
             encoder_item(e,
-                         "{\"type\":\"function_call\",\"status\":\"completed\",\"call_id\":%s,\"name\":%s,"
+                         "{\"type\":\"function_call\",\"status\":\"completed\",\"call_id\":%i,\"name\":%n,"
                          "\"arguments\":%s}",
-                         str_of(encoder_call_id(e, part).text), str_of(encoder_call_name(part).text),
-                         part->args);
+                         part, part, part->args);
         else if (!json_get_bool(part->opaque, "leads"))
             write_reasoning(e, part);
     }
@@ -80,29 +65,24 @@ static void write_assistant(struct encoder *e, const struct message *message) {
             write_result(e, part);
 }
 
-static void write_tools(struct encoder *e, const char *before, const char *after) {
-    encoder_item(e, before);
-    encoder_tools(
-        e, "{\"type\":\"function\",\"name\":%s,\"description\":%s,\"parameters\":%r,\"strict\":false}");
-    encoder_write(e, after);
-}
-
 static void encode(struct encoder *e) {
-    bool has_tools = json_first(e->request->tools), in_input = json_get_bool(e->quirks, "tools_in_input");
+    const char *tool =
+        "{\"type\":\"function\",\"name\":%s,\"description\":%s,\"parameters\":%r,\"strict\":false}";
+    bool in_input = json_get_bool(e->quirks, "tools_in_input");
     encoder_open(e,
                  json_object("model", json_string(e->request->model->id), "stream", json_bool(true), "store",
                              json_bool(false), "max_output_tokens", encoder_max_output(e)),
                  true);
-    if (has_tools && !in_input)
-        write_tools(e, "\"tools\":[", "]");
+    if (!in_input)
+        encoder_tools(e, "\"tools\":[", tool, "]");
     encoder_write(e, ",\"input\":[");
     if (e->conversation->system.len) /* `instructions` would be placed after the input, and never cached */
         encoder_item(e,
                      "{\"type\":\"message\",\"role\":\"developer\",\"content\":[{\"type\":\"input_text\","
                      "\"text\":%s}]}",
                      buf_str(&e->conversation->system));
-    if (has_tools && in_input)
-        write_tools(e, "{\"type\":\"additional_tools\",\"role\":\"developer\",\"tools\":[", "]}");
+    if (in_input)
+        encoder_tools(e, "{\"type\":\"additional_tools\",\"role\":\"developer\",\"tools\":[", tool, "]}");
     vec_each (message, &e->conversation->messages)
         if (message->assistant)
             write_assistant(e, message);
@@ -112,23 +92,16 @@ static void encode(struct encoder *e) {
 
 /* The stream. It is built from the items' own events, since the last event may not repeat them. */
 
-struct stream {
-    struct strings unsealed; /* the ids of reasoning that ended without its encrypted content */
-    bool streamed;           /* whether the current item has had a delta */
-    bool wants_break, had_prose;
-};
-
 static void add_prose(struct decoder *d, struct str text, bool thinking) {
-    struct stream *s = d->state;
     void (*add)(struct decoder *, struct str) = thinking ? decoder_thinking : decoder_text;
     if (!text.len)
         return;
-    if (s->wants_break && (thinking ? d->thinking : s->had_prose))
+    if (d->wants_break && (thinking ? d->thinking : d->had_prose))
         add(d, str_of("\n\n"));
     add(d, text);
-    s->streamed = true;
-    s->wants_break = false;
-    s->had_prose = !thinking;
+    d->streamed = true;
+    d->wants_break = false;
+    d->had_prose = !thinking;
 }
 
 static void seal_reasoning(struct decoder *d, const cJSON *item, bool late) {
@@ -139,73 +112,69 @@ static void seal_reasoning(struct decoder *d, const cJSON *item, bool late) {
                     json_copy(json_get(item, "encrypted_content")));
     if (json_first(json_get(item, "content")))
         json_set(kept, "content", json_copy(json_get(item, "content")));
-    AUTO_BUF(text);
-    json_write(&text, kept);
-    decoder_end_thinking(
-        d, decoder_bind(d, json_object("item", json_str(buf_str(&text)), "leads", json_flag(late))));
-    ((struct stream *)d->state)->had_prose = false;
+    AUTO_FREE char *text = json_print(kept);
+    decoder_end_thinking(d,
+                         decoder_bind(d, json_object("item", json_string(text), "leads", json_flag(late))));
+    d->had_prose = false;
 }
 
 static void end_call(struct decoder *d, const cJSON *item) {
     const char *id = json_get_string(item, "call_id"), *status = json_get_string(item, "status");
-    struct draft_call *call = NULL;
-    vec_each (open, &d->calls)
+    struct requested_call *call = NULL;
+    vec_each (open, &d->response.calls)
         if (!call && !open->closed && streq(open->id, str_of(id).data))
             call = open;
     if (!call)
-        call = decoder_add_call(d, -1, id, json_get_string(item, "name"));
+        call = calls_add(d, -1, id, json_get_string(item, "name"));
     if (text_at(item, "arguments").len || json_first(json_get(item, "arguments"))) {
-        buf_clear(&call->args);
-        draft_add_args(call, json_get(item, "arguments"));
+        buf_clear(&call->raw_args);
+        calls_add_args(call, json_get(item, "arguments"));
     }
     call->closed = !streq(status, "incomplete");
 }
 
 static void end_item(struct decoder *d, const cJSON *item) {
-    struct stream *s = d->state;
     const char *type = json_get_string(item, "type");
     bool is_reasoning = streq(type, "reasoning");
-    json_each (piece, s->streamed ? NULL : json_get(item, is_reasoning ? "summary" : "content")) {
+    json_each (piece, d->streamed ? NULL : json_get(item, is_reasoning ? "summary" : "content")) {
         add_prose(d, text_at(piece, json_get(piece, "refusal") ? "refusal" : "text"), is_reasoning);
-        s->wants_break = is_reasoning;
+        d->wants_break = is_reasoning;
     }
     if (streq(type, "function_call"))
         end_call(d, item);
     else if (is_reasoning && text_at(item, "encrypted_content").len)
         seal_reasoning(d, item, false);
-    else if (is_reasoning)
-        strings_take(&s->unsealed, str_dup(text_at(item, "id")));
-    s->streamed = false;
-    s->wants_break = true;
+    else if (is_reasoning) /* its encrypted content may yet come */
+        json_push(d->held ? d->held : (d->held = cJSON_CreateArray()), json_str(text_at(item, "id")));
+    d->streamed = false;
+    d->wants_break = true;
 }
 
 static void end_response(struct decoder *d, const cJSON *response, const char *reason) {
-    struct stream *s = d->state;
     const cJSON *usage = json_get(response, "usage"), *details = json_get(usage, "input_tokens_details");
     json_each (item, json_get(response, "output")) /* Azure sends encrypted content only here */
-        if (text_at(item, "encrypted_content").len && strings_has(&s->unsealed, text_at(item, "id").data))
+        if (text_at(item, "encrypted_content").len && json_has_string(d->held, text_at(item, "id").data))
             seal_reasoning(d, item, true);
-    d->usage = (struct usage){.input = json_get_int(usage, "input_tokens"),
-                              .cached = json_get_int(details, "cached_tokens"),
-                              .cache_written = json_get_int(details, "cache_write_tokens"),
-                              .output = json_get_int(usage, "output_tokens")};
+    d->response.usage = (struct usage){.input = json_get_int(usage, "input_tokens"),
+                                       .cached = json_get_int(details, "cached_tokens"),
+                                       .cache_written = json_get_int(details, "cache_write_tokens"),
+                                       .output = json_get_int(usage, "output_tokens")};
     decoder_stop(d, reason);
     d->over = true;
 }
 
 static void read_arguments(struct decoder *d, const cJSON *event, bool whole) {
-    struct draft_call *call = json_get(event, "output_index")
-                                  ? decoder_call(d, json_get_int(event, "output_index"))
-                                  : vec_last(&d->calls);
+    struct requested_call *call = json_get(event, "output_index")
+                                      ? calls_find(d, json_get_int(event, "output_index"))
+                                      : vec_last(&d->response.calls);
     if (!call || call->closed)
         return;
     if (whole)
-        buf_clear(&call->args);
-    draft_add_args(call, json_get(event, whole ? "arguments" : "delta"));
+        buf_clear(&call->raw_args);
+    calls_add_args(call, json_get(event, whole ? "arguments" : "delta"));
 }
 
 static void decode(struct decoder *d, const cJSON *event) {
-    struct stream *s = d->state;
     struct str type = text_at(event, "type");
     const cJSON *item = json_get(event, "item"), *response = json_get(event, "response");
     str_skip(&type, "response.");
@@ -214,12 +183,12 @@ static void decode(struct decoder *d, const cJSON *event) {
     } else if (str_is(type, "reasoning_summary_text.delta") || str_is(type, "reasoning_text.delta")) {
         add_prose(d, text_at(event, "delta"), true);
     } else if (str_is(type, "reasoning_summary_part.done")) {
-        s->wants_break = true;
+        d->wants_break = true;
     } else if (str_skip(&type, "function_call_arguments.")) {
         read_arguments(d, event, str_is(type, "done"));
     } else if (str_is(type, "output_item.added") && str_is(text_at(item, "type"), "function_call")) {
-        decoder_add_call(d, json_get_int(event, "output_index"), json_get_string(item, "call_id"),
-                         json_get_string(item, "name"));
+        calls_add(d, json_get_int(event, "output_index"), json_get_string(item, "call_id"),
+                  json_get_string(item, "name"));
     } else if (str_is(type, "output_item.done")) {
         end_item(d, item);
     } else if (str_is(type, "completed")) {
@@ -230,18 +199,15 @@ static void decode(struct decoder *d, const cJSON *event) {
     } else if (str_is(type, "failed")) {
         decoder_fail(d, cJSON_IsObject(json_get(response, "error"))
                             ? failure_of_event(response)
-                            : failure_transient("the response failed"));
+                            : failure_new("later", "the response failed"));
     }
-}
-
-static void release(void *state) {
-    strings_release(&((struct stream *)state)->unsealed);
 }
 
 const struct wire wire_openai_responses = {
     .api = "openai-responses",
     .encode = encode,
-    .state_size = sizeof(struct stream),
+    .text = "{\"type\":\"input_text\",\"text\":%s",
+    .image = "{\"type\":\"input_image\",\"detail\":\"auto\",\"image_url\":\"data:%m;base64,%b\"",
+    .pdf = "{\"type\":\"input_file\",\"filename\":\"file.pdf\",\"file_data\":\"data:%m;base64,%b\"",
     .decode = decode,
-    .release = release,
 };

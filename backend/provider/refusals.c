@@ -2,9 +2,9 @@
 
 #include "base/data.h"
 #include "config/paths.h"
+#include "provider/catalog.h"
 #include "provider/encoder.h"
 
-#include <ctype.h>
 #include <time.h>
 
 enum {
@@ -16,21 +16,10 @@ static const cJSON *optional_things(void) {
     return json_get(data_json("providers-errors.json"), "optional");
 }
 
-static bool remove_at(cJSON *object, struct str path) {
-    struct str first;
-    AUTO_FREE char *key = str_next(&path, '.', &first) ? str_dup(first) : NULL;
-    if (path.len)
-        return remove_at(json_get(object, key), path);
-    bool present = json_get(object, key);
-    if (present)
-        json_set(object, key, NULL);
-    return present;
-}
-
 static bool drop_quirks(const struct model *model, const cJSON *thing) {
     bool dropped = false;
     json_each (path, json_get(thing, "quirks"))
-        dropped |= remove_at(json_get(model->row, "quirks"), str_of(path->valuestring));
+        dropped |= catalog_set(json_get(model->row, "quirks"), path->valuestring, NULL);
     return dropped;
 }
 
@@ -73,7 +62,7 @@ static bool shorten_reply(const struct request *request, const struct failure *f
     const struct model *model = request->model;
     const char *message = failure->error.message, *after_status = strstr(message, ": ");
     int64_t sent = request_max_output(request),
-            limit = limit_in(str_starts(str_of(message), "HTTP ") && after_status ? after_status : message);
+            limit = limit_in(text_starts(message, "HTTP ") && after_status ? after_status : message);
     if (failure->status == 402) /* the credit shrinks with each request */
         limit -= limit / 4;
     /* An error with no figure is about the field itself, which only Anthropic's format cannot do without. */
@@ -103,23 +92,20 @@ static bool drop(const struct request *request, const struct failure *failure, c
     return drop_quirks(model, thing) && note(model, thing->string);
 }
 
-bool refusals_concede(const struct request *request, const struct failure *failure, struct buf *what) {
+const char *refusals_concede(const struct request *request, const struct failure *failure) {
     const struct model *model = request->model;
     if (failure->allowance > 0 && !json_get(model->refused, "allowance")) {
         int64_t sent = request_max_output(request);
         json_set(model->refused, "allowance", json_number((double)failure->allowance));
-        buf_adds(what, "so long a reply");
-        return request_max_output(request) != sent;
+        return request_max_output(request) != sent ? "so long a reply" : NULL;
     }
     uint32_t bit = 1;
     json_each (thing, optional_things()) {
-        if (failure->named & bit && drop(request, failure, thing)) {
-            buf_adds(what, thing->string);
-            return true;
-        }
+        if (failure->named & bit && drop(request, failure, thing))
+            return thing->string;
         bit <<= 1;
     }
-    return false;
+    return NULL;
 }
 
 /* The cache's refusals.json is {"name base_url": {until, ...refused}}. */

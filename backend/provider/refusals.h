@@ -6,9 +6,9 @@
 #include "provider/completion.h"
 #include "provider/failure.h"
 
-/* Gives up what the failure complains of, if the request held it, and says so in `what`. The same thing is
- * never given up twice, so trying again after each `true` comes to an end. */
-bool refusals_concede(const struct request *request, const struct failure *failure, struct buf *what);
+/* Gives up what the failure complains of, if the request held it, and returns its name; else NULL. The same
+ * thing is never given up twice, so trying again after each comes to an end. */
+const char *refusals_concede(const struct request *request, const struct failure *failure);
 /* Once a request has succeeded that way, has later ones start so, in any process. That lasts a day, or an
  * hour for a limit, as accounts and servers change. */
 void refusals_keep(const struct model *model);

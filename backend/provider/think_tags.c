@@ -1,5 +1,7 @@
 #include "provider/think_tags.h"
 
+#include "provider/decoder.h"
+
 static const char *const opening_tags[] = {"<think>", "<mm:think>", NULL};
 static const char *const closing_tags[] = {"</think>", "</mm:think>", NULL};
 
@@ -40,8 +42,9 @@ static bool is_only_mentioned(struct str before) {
 
 static void close_thinking(struct think_tags *tags, struct decoder *d, size_t at, size_t len) {
     if (tags->stage == TAGS_UNOPENED) {
-        if (tags->passed)
-            decoder_retract(d, "what looked like the answer was the model's thinking");
+        buf_clear(&d->text);
+        if (tags->passed && d->events.on_retry)
+            d->events.on_retry(d->ctx, "what looked like the answer was the model's thinking");
         tags->passed = 0;
         tags->stage = TAGS_INSIDE;
     }
@@ -71,7 +74,8 @@ static void look_for_closing(struct think_tags *tags, struct decoder *d) {
     pass(tags, d, pending(tags).len);
 }
 
-void think_tags_feed(struct think_tags *tags, struct decoder *d, struct str content) {
+void think_tags_feed(struct decoder *d, struct str content) {
+    struct think_tags *tags = &d->tags;
     if (tags->stage == TAGS_PAST) {
         decoder_text(d, content);
         return;
@@ -83,9 +87,9 @@ void think_tags_feed(struct think_tags *tags, struct decoder *d, struct str cont
         look_for_closing(tags, d);
 }
 
-void think_tags_flush(struct think_tags *tags, struct decoder *d) {
-    pass(tags, d, pending(tags).len);
-    tags->stage = TAGS_PAST;
+void think_tags_flush(struct decoder *d) {
+    pass(&d->tags, d, pending(&d->tags).len);
+    d->tags.stage = TAGS_PAST;
 }
 
 struct str think_tags_strip(struct str answer) {

@@ -8,15 +8,13 @@ struct wire {
     const char *api;
     /* Writes the body as far as its last message, leaving that array open. */
     void (*encode)(struct encoder *e);
+    /* For encoder_write(): the open blocks of a text (%s), and of an image and a PDF (%m and %b). */
+    const char *text, *image, *pdf;
 
-    /* The format's own state for one stream starts as this many zeros, in `decoder->state`. */
-    size_t state_size;
     /* Takes one event. Those that only report an error never get here. */
     void (*decode)(struct decoder *decoder, const cJSON *event);
     /* May be NULL. Passes on what was held back, once the stream is known to be whole. */
     void (*flush)(struct decoder *decoder);
-    /* May be NULL. */
-    void (*release)(void *state);
 };
 
 extern const struct wire wire_anthropic, wire_openai_chat, wire_openai_responses, wire_gemini;

@@ -1,6 +1,7 @@
 #include "base/file.h"
 #include "base/utf8.h"
 #include "guard/scrub.h"
+#include "io/fiber.h"
 #include "io/http_url.h"
 #include "io/process.h"
 #include "sandbox/kernel.h"
@@ -20,8 +21,6 @@ struct fetch {
     struct download download;
     char *url; /* as asked for, without its fragment */
     long page; /* 0 if none was asked for */
-    struct github *github;
-    struct process *converter;
 };
 
 /* Pages. */
@@ -53,7 +52,6 @@ static void finish_with_page(struct call *call, struct str text) {
     if (call->cut)
         buf_addf(&call->result, "\n[Page %ld of %ld. Continue with %s#page=%ld]", wanted, count, fetch->url,
                  wanted + 1);
-    call_finish(call);
 }
 
 static void keep(struct workspace *workspace, const char *url, struct str text) {
@@ -78,9 +76,24 @@ static void finish_with_text(struct call *call, struct buf *text) {
 
 /* HTML. */
 
-static void on_converted(void *ctx, struct process_result *result) {
-    struct call *call = ctx;
-    ((struct fetch *)call->state)->converter = NULL;
+static void convert_html(struct call *call, struct str html) {
+    struct fetch *fetch = call->state;
+    AUTO_CLOSE int binary = -1;
+    AUTO_FREE char *program = kernel_own_binary(&binary);
+    struct process *converter = process_start(&(struct process_options){
+        .argv = (char *[]){program, "html-to-markdown", fetch->download.url, NULL},
+        .input = html,
+        .fds = (int[]){binary, binary}, /* `program` needs it as descriptor 4 */
+        .fd_count = 2,
+        .timeout_ms = CONVERSION_SECONDS * 1000,
+        .on_done = process_pass,
+        .ctx = fiber_self(),
+    });
+    struct process_result *result = call_wait(call);
+    if (!result) {
+        process_stop(converter);
+        result = fiber_wait();
+    }
     if (result->timed_out)
         call_fail(call, "The page took over %d s to convert.", CONVERSION_SECONDS);
     else if (result->stopped)
@@ -89,21 +102,6 @@ static void on_converted(void *ctx, struct process_result *result) {
         call_fail(call, "Cannot convert the page: %s%s", result->error.message, buf_cstr(&result->err));
     else
         finish_with_text(call, &result->out);
-}
-
-static void convert_html(struct call *call, struct str html) {
-    struct fetch *fetch = call->state;
-    AUTO_CLOSE int binary = -1;
-    AUTO_FREE char *program = kernel_own_binary(&binary);
-    fetch->converter = process_start(&(struct process_options){
-        .argv = (char *[]){program, "html-to-markdown", fetch->download.url, NULL},
-        .input = html,
-        .fds = (int[]){binary, binary}, /* `program` needs it as descriptor 4 */
-        .fd_count = 2,
-        .timeout_ms = CONVERSION_SECONDS * 1000,
-        .on_done = on_converted,
-        .ctx = call,
-    });
 }
 
 /* Types of content. */
@@ -156,20 +154,22 @@ static void finish_with_content(struct call *call, struct buf *body, struct str 
                   STR_ARGS(type.len ? type : str_of("binary")), body->len);
 }
 
-static void on_github_content(struct call *call, struct buf *content) {
-    finish_with_content(call, content, str_of("text/plain"));
-}
-
-static void on_response(void *ctx, struct http_response *response) {
-    struct call *call = ctx;
-    const struct fetch *fetch = call->state;
-    if (http_is_success(response)) {
-        finish_with_content(call, &response->body, str_of(http_header(response, "content-type")));
+static void download(struct call *call) {
+    struct fetch *fetch = call->state;
+    AUTO_BUF(content);
+    strings_add(&fetch->download.headers, "Accept: text/markdown, text/html;q=0.9, */*;q=0.8");
+    if (github_read(&fetch->download, fetch->url, &content)) {
+        if (content.data)
+            finish_with_content(call, &content, str_of("text/plain"));
         return;
     }
-    AUTO_BUF(status);
-    download_add_status(&status, fetch->download.url, response);
-    call_fail(call, "%s", status.data);
+    struct http_response *response = download_get(&fetch->download, fetch->url);
+    if (response && http_is_success(response)) {
+        finish_with_content(call, &response->body, str_of(http_header(response, "content-type")));
+    } else if (response) {
+        download_add_status(&content, fetch->download.url, response);
+        call_fail(call, "%s", content.data);
+    }
 }
 
 /* The tool. */
@@ -189,36 +189,17 @@ static bool fetch_describe(struct call *call, struct error *err) {
 static void fetch_start(struct call *call) {
     struct str fragment = str_of(call->action.url), url = {0};
     str_next(&fragment, '#', &url);
-    struct fetch *fetch = call->state =
-        NEW(struct fetch, .download = {.call = call, .on_response = on_response, .ctx = call},
-            .url = str_dup(url), .page = str_skip(&fragment, "page=") ? strtol(fragment.data, NULL, 10) : 0);
-    const char *kept = fetch->page ? json_get_string(call->workspace->fetched, fetch->url) : NULL;
-    if (kept) {
+    struct fetch fetch = {{.call = call},
+                          str_dup(url),
+                          .page = str_skip(&fragment, "page=") ? strtol(fragment.data, NULL, 10) : 0};
+    const char *kept = fetch.page ? json_get_string(call->workspace->fetched, fetch.url) : NULL;
+    call->state = &fetch;
+    if (kept)
         finish_with_page(call, str_of(kept));
-        return;
-    }
-    strings_add(&fetch->download.headers, "Accept: text/markdown, text/html;q=0.9, */*;q=0.8");
-    fetch->github = github_start(&fetch->download, fetch->url, on_github_content);
-    if (!fetch->github)
-        download_start(&fetch->download, fetch->url);
-}
-
-static void fetch_cancel(struct call *call) {
-    struct fetch *fetch = call->state;
-    if (fetch->download.request)
-        http_cancel(fetch->download.request);
-    if (fetch->converter)
-        process_stop(fetch->converter);
-}
-
-static void fetch_release(struct call *call) {
-    struct fetch *fetch = call->state;
-    if (!fetch)
-        return;
-    download_release(&fetch->download);
-    github_free(fetch->github);
-    free(fetch->url);
-    free(fetch);
+    else
+        download(call);
+    download_release(&fetch.download);
+    free(fetch.url);
 }
 
 const struct tool tool_fetch = {
@@ -226,6 +207,4 @@ const struct tool tool_fetch = {
     .concurrent = true,
     .describe = fetch_describe,
     .start = fetch_start,
-    .cancel = fetch_cancel,
-    .release = fetch_release,
 };

@@ -75,14 +75,11 @@ static void finish_with_results(struct call *call, const struct engine *engine, 
             add_result(&call->result, result, json_get(result, engine->snippet));
     if (!count)
         buf_adds(&call->result, "No results.");
-    call_finish(call);
 }
 
-static void on_done(void *ctx, struct http_response *response) {
-    struct call *call = ctx;
-    const struct engine *engine = engine_of(call);
+static void finish_with_response(struct call *call, const struct engine *engine,
+                                 const struct http_response *response) {
     AUTO_JSON cJSON *answer = json_parse(buf_str(&response->body), NULL);
-    call->state = NULL;
     if (response->error.kind) {
         call_fail(call, "%s", response->error.message);
     } else if (!http_is_success(response)) {
@@ -130,14 +127,8 @@ static void search_start(struct call *call) {
     if (key.len)
         strings_take(&headers, xformat("%s: %s%.*s", engine->key_header, str_of(engine->key_prefix).data,
                                        STR_ARGS(key)));
-    call->state = http_start(&(struct http_options){
-        .url = url.data,
-        .headers = &headers,
-        .body = body.len ? &body : NULL,
-        .timeout_ms = WEB_TIMEOUT_SECONDS * 1000,
-        .on_done = on_done,
-        .ctx = call,
-    });
+    struct http_options options = {url.data, .headers = &headers, .body = body.len ? &body : NULL};
+    finish_with_response(call, engine, download_await(call, options));
 }
 
 static bool search_describe(struct call *call, struct error *err) {
@@ -148,14 +139,9 @@ static bool search_describe(struct call *call, struct error *err) {
            error_set(err, ERROR_FAILED, "`query` must have 1 to %d bytes", MAX_QUERY_BYTES);
 }
 
-static void search_cancel(struct call *call) {
-    http_cancel(call->state);
-}
-
 const struct tool tool_web_search = {
     .name = "web_search",
     .concurrent = true,
     .describe = search_describe,
     .start = search_start,
-    .cancel = search_cancel,
 };

@@ -4,39 +4,25 @@
 #include "call/tool.h"
 #include "io/http.h"
 
-enum {
-    WEB_TIMEOUT_SECONDS = 30 /* for each request */
-};
-
-/* The first member of `call->state`. Its owner sets the first four members. */
 struct download {
     struct call *call;
-    /* Gets the last response, whatever its status. If none comes, the call fails instead. */
-    http_done_fn *on_response;
-    void *ctx;
-    const char *service; /* may be NULL; an origin that the user set up, which is not judged */
-
-    struct strings headers, credentials; /* the owner's to fill; `credentials` go only to `service` */
+    char *service; /* may be NULL; an origin that the user set up, which is not judged */
+    struct strings headers, credentials; /* `credentials` go only to `service` */
     char *url;                           /* where the redirects have led */
-    int redirects;
-    struct http *request;
 };
 
+/* http_await() with the time limit of the web, for a call: a stop cancels it. */
+struct http_response *download_await(struct call *call, struct http_options options);
 /* Makes it the call's action to fetch `url`, which must be valid. */
 void download_describe(struct call *call, const char *url);
-/* The guard must have allowed `url`. May be used again from on_response. */
-void download_start(struct download *download, const char *url);
+/* The guard must have allowed `url`. Waits for the last response, whatever its status, which lasts until the
+ * next wait. NULL means that none came, and that the call has failed. */
+struct http_response *download_get(struct download *download, const char *url);
 void download_release(struct download *download);
 /* Adds one line with a response's status, and what its body says about it. */
 void download_add_status(struct buf *out, const char *url, const struct http_response *response);
 
-/* Reads GitHub's issues, pull requests, files and trees through its API. */
-
-/* Gets plain text or a file's bytes, which it may move out. */
-typedef void github_done_fn(struct call *call, struct buf *content);
-
-/* NULL, with nothing done, if `url` is none of those. Otherwise it takes over `download`, and ends in on_done
- * or by failing the call. */
-struct github *github_start(struct download *download, const char *url, github_done_fn *on_done);
-/* Accepts NULL. */
-void github_free(struct github *github);
+/* Reads one of GitHub's issues, pull requests, files and trees through its API. False, with nothing done, if
+ * `url` is none of those. Otherwise it waits, and either gives `content` plain text or a file's bytes, or
+ * fails the call and leaves its `data` NULL. */
+bool github_read(struct download *download, const char *url, struct buf *content);

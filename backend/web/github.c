@@ -21,40 +21,21 @@ enum {
     AT_REF = AT_NUMBER
 };
 
-struct github {
-    struct download *download;
-    github_done_fn *on_done;
-    char *origin, *repo;     /* of the API, and the repository's URL there */
-    struct strings segments; /* escaped */
-    size_t ref_segments;
-    const struct step *step;
-    int list_page;
-    struct buf text;
-};
-
-/* One resource of an issue or pull request. */
-struct step {
-    const char *collection, *suffix;
-    const char *heading;
-    void (*add)(struct buf *out, const cJSON *item); /* NULL for the diff */
-};
-
-static void request(struct github *github, const char *accept, const char *resource) {
-    AUTO_FREE char *url = xformat("%s/%s", github->repo, resource);
-    http_set_header(&github->download->headers, "Accept", accept);
-    download_start(github->download, url);
-}
-
-static void fail(struct github *github, const struct http_response *response) {
-    struct download *download = github->download;
+static bool fail(struct download *download, const struct http_response *response) {
     bool token_may_help = !download->credentials.len && response->status / 100 == 4;
     download_add_status(&download->call->result, download->url, response);
     call_fail(download->call, "%s",
               token_may_help ? "For a private repository or a higher rate limit, the user can set GH_TOKEN."
                              : "");
+    return false;
 }
 
-/* Issues and pull requests. */
+static struct http_response *get(struct download *download, const char *accept, const char *url) {
+    http_set_header(&download->headers, "Accept", accept);
+    return download_get(download, url);
+}
+
+/* Issues and pull requests. These return false if the call has failed. */
 
 static void add_body(struct buf *out, const cJSON *item) {
     struct str body = str_trim(str_of(json_get_text(item, "body")));
@@ -88,107 +69,96 @@ static void add_comment(struct buf *out, const cJSON *item) {
     add_body(out, item);
 }
 
-static const struct step issue_steps[] = {
-    {"issues", "", NULL, add_opening},
-    {"issues", "/comments", "Comments", add_comment},
-    {0},
-};
-
-static const struct step pull_steps[] = {
-    {"pulls", "", NULL, add_opening},
-    {"issues", "/comments", "Comments", add_comment},
-    {"pulls", "/reviews", "Reviews", add_comment},
-    {"pulls", "/comments", "Comments on the code", add_comment},
-    {"pulls", "", "Diff", NULL},
-    {0},
-};
-
-static void request_step(struct github *github) {
-    const struct step *step = github->step;
-    AUTO_BUF(resource);
-    buf_addf(&resource, "%s/%s%s", step->collection, github->segments.items[AT_NUMBER], step->suffix);
-    if (*step->suffix)
-        buf_addf(&resource, "?per_page=%d&page=%d", PER_PAGE, github->list_page + 1);
-    request(github, step->add ? ACCEPT_JSON : "application/vnd.github.diff", resource.data);
+/* A diff can be too large for the API, and the rest is still of use. */
+static bool is_available(struct buf *out, const struct download *download,
+                         const struct http_response *response) {
+    if (!http_is_success(response)) {
+        buf_adds(out, "\n\nNot available: ");
+        download_add_status(out, download->url, response);
+    }
+    return http_is_success(response);
 }
 
-/* What follows the opening. Returns whether a list has more pages. */
-static bool add_section(struct github *github, const struct http_response *response, const cJSON *json) {
-    struct buf *out = &github->text;
-    if (!github->list_page && (json_first(json) || !cJSON_IsArray(json)))
-        buf_addf(out, "\n\n## %s", github->step->heading);
-    if (!http_is_success(response)) { /* a diff can be too large for the API; the rest is still of use */
-        buf_adds(out, "\n\nNot available: ");
-        download_add_status(out, github->download->url, response);
-        return false;
+static bool add_list(struct buf *out, struct download *download, const char *heading, const char *item_url,
+                     const char *list) {
+    for (int page = 1; page <= MAX_LIST_PAGES; page++) {
+        AUTO_FREE char *url = xformat("%s/%s?per_page=%d&page=%d", item_url, list, PER_PAGE, page);
+        const struct http_response *response = get(download, ACCEPT_JSON, url);
+        if (!response)
+            return false;
+        AUTO_JSON cJSON *items = json_parse(buf_str(&response->body), NULL);
+        if (page == 1 && (json_first(items) || !cJSON_IsArray(items)))
+            buf_addf(out, "\n\n## %s", heading);
+        if (!is_available(out, download, response))
+            return true;
+        json_each (item, items)
+            add_comment(out, item);
+        if (cJSON_GetArraySize(items) != PER_PAGE)
+            return true;
     }
-    if (!github->step->add) {
+    buf_addf(out, "\n\n[Only the first %d are shown.]", PER_PAGE * MAX_LIST_PAGES);
+    return true;
+}
+
+static bool add_diff(struct buf *out, struct download *download, const char *pull) {
+    const struct http_response *response = get(download, "application/vnd.github.diff", pull);
+    buf_adds(out, "\n\n## Diff");
+    if (response && is_available(out, download, response)) {
         buf_adds(out, "\n\n");
         buf_add(out, buf_str(&response->body));
-        return false;
     }
-    json_each (item, json)
-        github->step->add(out, item);
-    bool more = cJSON_GetArraySize(json) == PER_PAGE;
-    if (more && github->list_page + 1 == MAX_LIST_PAGES)
-        buf_addf(out, "\n\n[Only the first %d are shown.]", PER_PAGE * MAX_LIST_PAGES);
-    return more && github->list_page + 1 < MAX_LIST_PAGES;
+    return response;
 }
 
-static void on_step(void *ctx, struct http_response *response) {
-    struct github *github = ctx;
-    AUTO_JSON cJSON *json = json_parse(buf_str(&response->body), NULL);
-    if (github->step->heading) {
-        github->list_page = add_section(github, response, json) ? github->list_page + 1 : 0;
-        github->step += !github->list_page;
-    } else if (!http_is_success(response) || !json_get(json, "title")) {
-        fail(github, response);
-        return;
-    } else if (github->step == issue_steps && json_get(json, "pull_request")) {
-        github->step = pull_steps;
-    } else {
-        github->step++->add(&github->text, json);
-    }
-    if (github->step->collection)
-        request_step(github);
-    else
-        github->on_done(github->download->call, &github->text);
+static bool add_thread(struct buf *out, struct download *download, const char *repo, const char *number,
+                       bool is_pull) {
+    AUTO_FREE char *issue = xformat("%s/issues/%s", repo, number),
+                   *pull = xformat("%s/pulls/%s", repo, number);
+    const struct http_response *response = get(download, ACCEPT_JSON, is_pull ? pull : issue);
+    AUTO_JSON cJSON *opening = response ? json_parse(buf_str(&response->body), NULL) : NULL;
+    if (!json_get(opening, "title") || !http_is_success(response))
+        return response && fail(download, response);
+    if (!is_pull && json_get(opening, "pull_request"))
+        return add_thread(out, download, repo, number, true);
+    add_opening(out, opening);
+    return add_list(out, download, "Comments", issue, "comments") &&
+           (!is_pull || (add_list(out, download, "Reviews", pull, "reviews") &&
+                         add_list(out, download, "Comments on the code", pull, "comments") &&
+                         add_diff(out, download, pull)));
 }
 
 /* Files and trees. */
 
-static void request_contents(struct github *github) {
-    const struct strings *segments = &github->segments;
-    AUTO_BUF(resource);
-    buf_adds(&resource, "contents");
-    for (size_t i = AT_REF + github->ref_segments; i < segments->len; i++)
-        buf_addf(&resource, "/%s", segments->items[i]);
-    for (size_t i = 0; i < github->ref_segments; i++)
-        buf_addf(&resource, "%s%s", i ? "/" : "?ref=", segments->items[AT_REF + i]);
-    request(github, "application/vnd.github.raw+json", resource.data);
+static struct http_response *get_contents(struct download *download, const char *repo,
+                                          const struct strings *segments, size_t path_at) {
+    AUTO_BUF(url);
+    buf_addf(&url, "%s/contents", repo);
+    for (size_t i = path_at; i < segments->len; i++)
+        buf_addf(&url, "/%s", segments->items[i]);
+    for (size_t i = AT_REF; i < path_at; i++)
+        buf_addf(&url, "%s%s", i > AT_REF ? "/" : "?ref=", segments->items[i]);
+    return get(download, "application/vnd.github.raw+json", url.data);
 }
 
-static void on_contents(void *ctx, struct http_response *response) {
-    struct github *github = ctx;
-    /* The URL does not say where a branch such as fix/typo ends and the path begins. */
-    if (response->status == 404 &&
-        github->ref_segments < LESSER(github->segments.len - AT_REF, MAX_REF_SEGMENTS)) {
-        github->ref_segments++;
-        request_contents(github);
-        return;
-    }
-    if (!http_is_success(response)) {
-        fail(github, response);
-        return;
-    }
+static bool add_contents(struct buf *out, struct download *download, const char *repo,
+                         const struct strings *segments) {
+    size_t path_at = AT_REF, last = LESSER(segments->len, AT_REF + MAX_REF_SEGMENTS);
+    const struct http_response *response;
+    do /* the URL does not say where a branch such as fix/typo ends and the path begins */
+        response = get_contents(download, repo, segments, ++path_at);
+    while (response && response->status == 404 && path_at < last);
+    if (!response || !http_is_success(response))
+        return response && fail(download, response);
     /* A folder comes as JSON whatever was asked for; a file, even of JSON, comes under the raw type. */
-    bool is_json = str_starts(str_of(http_header(response, "content-type")), "application/json");
+    bool is_json = text_starts(http_header(response, "content-type"), "application/json");
     AUTO_JSON cJSON *entries = is_json ? json_parse(buf_str(&response->body), NULL) : NULL;
-    bool is_folder = cJSON_IsArray(entries) && json_get(json_first(entries), "sha");
-    json_each (entry, is_folder ? entries : NULL)
-        buf_addf(&github->text, "%s%s\n", json_get_text(entry, "name"),
-                 streq(json_get_text(entry, "type"), "dir") ? "/" : "");
-    github->on_done(github->download->call, is_folder ? &github->text : &response->body);
+    if (cJSON_IsArray(entries) && json_get(json_first(entries), "sha"))
+        json_each (entry, entries)
+            buf_addf(out, "%s%s\n", json_get_text(entry, "name"),
+                     streq(json_get_text(entry, "type"), "dir") ? "/" : "");
+    else
+        buf_add(out, buf_str(&response->body));
+    return true;
 }
 
 /* URLs. */
@@ -198,7 +168,7 @@ static void split_path(const char *url, struct strings *segments) {
     AUTO_FREE char *host = url_host(url);
     AUTO_FREE char *site = url_host(env_or("GITHUB_SERVER_URL", "https://github.com"));
     AUTO_FREE char *path = streq(host, site) ? url_path(url) : NULL;
-    for (struct str rest = str_of(path), segment; str_next(&rest, '/', &segment);) {
+    str_each (segment, str_of(path), '/') {
         if (str_is(segment, "..") || str_is(segment, ".")) {
             strings_release(segments);
             return;
@@ -211,47 +181,26 @@ static void split_path(const char *url, struct strings *segments) {
     }
 }
 
-static const struct step *steps_for(const char *kind, const char *number) {
-    if (number[strspn(number, "0123456789")])
-        return NULL;
-    return streq(kind, "issues") ? issue_steps : streq(kind, "pull") ? pull_steps : NULL;
-}
-
-static void connect_to_api(struct github *github) {
-    struct download *download = github->download;
+bool github_read(struct download *download, const char *url, struct buf *content) {
+    AUTO_STRINGS(segments);
+    split_path(url, &segments);
+    if (segments.len <= AT_NUMBER)
+        return false;
+    const char *kind = segments.items[AT_KIND], *number = segments.items[AT_NUMBER];
+    bool is_thread = is_one_of(kind, "issues pull") && !number[strspn(number, "0123456789")];
+    if (!is_thread && !is_one_of(kind, "blob tree"))
+        return false;
     const char *token = env_or("GH_TOKEN", env_or("GITHUB_TOKEN", NULL));
-    struct str api = str_of(env_or("GITHUB_API_URL", "https://api.github.com"));
-    github->repo = xformat("%.*s/repos/%s/%s", STR_ARGS(str_without_end(api, "/")),
-                           github->segments.items[AT_OWNER], github->segments.items[AT_REPO]);
-    download->service = github->origin = url_origin(github->repo);
-    download->on_response = github->step ? on_step : on_contents;
-    download->ctx = github;
+    struct str api = str_without_end(str_of(env_or("GITHUB_API_URL", "https://api.github.com")), "/");
+    AUTO_FREE char *repo =
+        xformat("%.*s/repos/%s/%s", STR_ARGS(api), segments.items[AT_OWNER], segments.items[AT_REPO]);
+    download->service = url_origin(repo);
     if (token) {
         secrets_remember(token);
-        strings_take(&download->credentials, xformat("Authorization: Bearer %s", token));
+        strings_addf(&download->credentials, "Authorization: Bearer %s", token);
     }
-}
-
-struct github *github_start(struct download *download, const char *url, github_done_fn *on_done) {
-    struct github *github = NEW(struct github, .download = download, .on_done = on_done, .ref_segments = 1);
-    split_path(url, &github->segments);
-    const char *kind = github->segments.len > AT_NUMBER ? github->segments.items[AT_KIND] : NULL;
-    github->step = kind ? steps_for(kind, github->segments.items[AT_NUMBER]) : NULL;
-    if (!github->step && !streq(kind, "blob") && !streq(kind, "tree")) {
-        github_free(github);
-        return NULL;
-    }
-    connect_to_api(github);
-    (github->step ? request_step : request_contents)(github);
-    return github;
-}
-
-void github_free(struct github *github) {
-    if (!github)
-        return;
-    free(github->origin);
-    free(github->repo);
-    strings_release(&github->segments);
-    buf_release(&github->text);
-    free(github);
+    if (!(is_thread ? add_thread(content, download, repo, number, streq(kind, "pull"))
+                    : add_contents(content, download, repo, &segments)))
+        buf_release(content);
+    return true;
 }

@@ -2,8 +2,6 @@
  * line. */
 #include "fuzz.h"
 
-#include "provider/encoder.h"
-#include "provider/mend.h"
 #include "provider/wire.h"
 
 #include <math.h>
@@ -72,22 +70,20 @@ static void read_stream(const char *model_name, struct str input) {
     struct listener l = {0};
     AUTO_BUF(url);
     AUTO_BUF(body);
-    AUTO(response_release) struct response response = {0};
-    AUTO(decoder_release) struct decoder decoder;
+    AUTO_JSON cJSON *tools = json_parse(str_of("[{\"name\":\"read\"}]"), NULL);
     conversation_of(&l.conversation, str_of("Be brief."), str_of("Hello"));
-    struct request request = {model, &l.conversation, .effort = "low"};
-    decoder_init(&decoder, model, encoder_run(&request, &url, &body), &events, &l);
+    struct request request = {model, &l.conversation, tools, .effort = "low"};
+    AUTO(decoder_release)
+    struct decoder decoder = {&request, events, &l, .link = request_encode(&request, &url, &body)};
     for (struct str line; str_next(&input, '\n', &line);)
         decoder_feed(&decoder, line);
-    decoder_conclude(&decoder, &response);
+    decoder_conclude(&decoder);
     if (decoder.failure.error.kind) {
-        failure_explain(&decoder.failure, model->provider, model->row, "");
+        failure_explain(&decoder.failure, model->row, "");
         const char *message = decoder.failure.error.message;
-        assert(!response.calls.len && *message && is_text(str_of(message)) && !strchr(message, '\n'));
+        assert(*message && is_text(str_of(message)) && !strchr(message, '\n'));
     } else {
-        AUTO_JSON cJSON *tools = json_parse(str_of("[{\"name\":\"read\"}]"), NULL);
-        mend_calls(&response, buf_str(&decoder.text), tools);
-        check_response(&l, &response);
+        check_response(&l, &decoder.response);
     }
     conversation_release(&l.conversation);
     buf_release(&l.thought);

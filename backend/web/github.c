@@ -116,7 +116,7 @@ static bool add_thread(struct buf *out, struct download *download, const char *r
                    *pull = xformat("%s/pulls/%s", repo, number);
     const struct http_response *response = get(download, ACCEPT_JSON, is_pull ? pull : issue);
     AUTO_JSON cJSON *opening = response ? json_parse(buf_str(&response->body), NULL) : NULL;
-    if (!json_get(opening, "title") || !http_is_success(response))
+    if (!response || !http_is_success(response) || !json_get(opening, "title"))
         return response && fail(download, response);
     if (!is_pull && json_get(opening, "pull_request"))
         return add_thread(out, download, repo, number, true);

@@ -13,7 +13,7 @@
 #include "serve/methods.h"
 
 enum {
-    PROTOCOL_VERSION = 1
+    PROTOCOL_VERSION = 2
 };
 
 static void initialize(struct exchange *exchange) {

@@ -190,7 +190,7 @@ describe("the plugin", function()
 
   it("says once that the binary is stale, and loses no text", function()
     local world = World.new()
-    local old = world:write("~/old", '#!/bin/sh\nread x; echo \'{"id":0,"result":{"protocol":0}}\'; cat >/dev/null\n')
+    local old = world:write("~/old", '#!/bin/sh\nread x; echo \'{"id":0,"result":{"protocol":1}}\'; cat >/dev/null\n')
     vim.uv.fs_chmod(old, tonumber("755", 8))
     local editor = world:editor({ setup = { bin = old }, width = 200 }):keys(":Agent<CR>")
     editor:wait_screen("is not this plugin's version: build it")

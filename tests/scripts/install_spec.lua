@@ -118,10 +118,10 @@ describe("the handshake", function()
 
   it("is refused by the binary to a plugin of another protocol, or of none", function()
     local backend = Backend.start(World.new({ provider = false }))
-    for _, params in ipairs({ { protocol = 2 }, { protocol = "1" }, vim.empty_dict() }) do
+    for _, params in ipairs({ { protocol = 1 }, { protocol = "2" }, vim.empty_dict() }) do
       local result, err = backend:call("initialize", params)
       assert.is_nil(result)
-      assert.matches("needs a plugin of protocol 1", err.message)
+      assert.matches("needs a plugin of protocol 2", err.message)
     end
   end)
 end)

@@ -5,7 +5,7 @@ local notify = require("agent.util.notify")
 
 local M = {}
 
-local PROTOCOL = 1
+local PROTOCOL = 2 -- goes up whenever one side needs something that the other side's last release lacks
 local HANDSHAKE_MS = 20000
 
 ---@alias agent.Callback fun(err: string?, result: any)

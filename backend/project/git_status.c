@@ -39,11 +39,10 @@ struct inspection {
 };
 
 static bool has_other_content(const char *root, const struct index_entry *entry, off_t size) {
-    AUTO_FREE char *path = path_join(root, entry->path);
     AUTO_BUF(blob);
     unsigned char digest[32];
     buf_addf(&blob, "blob %lld%c", (long long)size, 0);
-    if (!file_read(path, MAX_HASHED_BYTES, &blob, NULL))
+    if (!file_read(path_format("%s/%s", root, entry->path).text, MAX_HASHED_BYTES, &blob, NULL))
         return true;
     (entry->id.len == sizeof digest ? hash_sha256 : hash_sha1)(buf_str(&blob), digest);
     return !str_equal(entry->id, (struct str){(char *)digest, entry->id.len});
@@ -77,7 +76,7 @@ static bool add_unstaged(struct strings *paths, const struct index_file *index, 
     size_t count = index->entries.len;
     AUTO_CLOSE int folder = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_FREE bool *differs = xzalloc(count + 1);
-    AUTO(strings_release) struct strings tracked = {0};
+    AUTO_STRINGS(tracked);
     struct inspection in = {index, root, folder, differs, 0};
     parallel_each(count, count / FILES_PER_THREAD, inspect, &in);
     for (size_t i = 0; i < count; i++) {
@@ -125,7 +124,7 @@ static bool compare_tree(struct comparison *c, struct str id) {
     const struct index_entry *entry = next_entry(c);
     bool is_sparse = entry && streq(entry->path, buf_cstr(&c->path)); /* one entry stands for the folder */
     if (is_sparse || git_index_has_tree(c->index, buf_cstr(&c->path), id)) {
-        while ((entry = next_entry(c)) && str_starts(str_of(entry->path), buf_cstr(&c->path)))
+        while ((entry = next_entry(c)) && text_starts(entry->path, buf_cstr(&c->path)))
             c->next++;
         return true;
     }
@@ -151,13 +150,11 @@ static bool compare_tree(struct comparison *c, struct str id) {
 static struct str find_commit(const char *git, struct str head, char id[32]) {
     if (!str_starts(head, "refs/"))
         return git_parse_id(head, id);
-    AUTO_FREE char *loose = xformat("%s/%.*s", git, STR_ARGS(head));
-    AUTO_FREE char *packed = path_join(git, "packed-refs");
     AUTO_FREE char *line_end = xformat(" %.*s\n", STR_ARGS(head));
     AUTO_BUF(text);
-    if (file_read(loose, PATH_MAX, &text, NULL))
+    if (file_read(path_format("%s/%.*s", git, STR_ARGS(head)).text, PATH_MAX, &text, NULL))
         return git_parse_id(buf_str(&text), id);
-    file_read(packed, MAX_REFS_BYTES, &text, NULL);
+    file_read(path_format("%s/packed-refs", git).text, MAX_REFS_BYTES, &text, NULL);
     const char *at = str_find(buf_str(&text), str_of(line_end));
     return git_parse_id(at ? str_last_line(str_between(text.data, at)) : str_of(""), id);
 }

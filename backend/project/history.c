@@ -16,7 +16,7 @@
 /* Returns false if a file has changed too lately to tell the next change by. */
 static bool add_stamp(struct buf *stamp, const char *folder, const char *name) {
     AUTO_FREE char *path = path_join(folder, name);
-    AUTO(strings_release) struct strings names = {0};
+    AUTO_STRINGS(names);
     int64_t changed_ns = survey_settled_ns(path);
     AUTO_CLOSE int fd = changed_ns < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     bool settled = changed_ns != 0;
@@ -48,7 +48,7 @@ static bool refs_may_have_moved(struct history *history) {
  * name.
  */
 static void add_changes(const struct history *history, struct str revisions, struct strings *changes) {
-    AUTO(strings_release) struct strings args = {0};
+    AUTO_STRINGS(args);
     AUTO_BUF(log);
     strings_add(&args, "log", "--ignore-missing", "--stdin", "--no-show-signature", "--full-history",
                 "--root", "-m", "--raw", "--no-abbrev", "--no-renames", "--format=", "-z", "--");
@@ -94,14 +94,14 @@ static void forget_log(struct history *history) {
 
 /* A rebase or a cherry-pick repeats versions that are someone else's. */
 static void mark_new_versions(struct history *history, struct str tips) {
-    AUTO(strings_release) struct strings changes = {0};
+    AUTO_STRINGS(changes);
     AUTO_BUF(revisions);
     buf_add(&revisions, tips);
-    for (struct str rest = buf_str(&history->tips), tip; str_next(&rest, '\n', &tip);)
+    str_each (tip, buf_str(&history->tips), '\n')
         buf_addf(&revisions, "^%.*s\n", STR_ARGS(tip));
     add_changes(history, buf_str(&revisions), &changes);
     for (size_t i = 0; i + 1 < changes.len; i += 2) {
-        AUTO(strings_release) struct strings known = {0};
+        AUTO_STRINGS(known);
         history_add_versions(history, changes.items[i + 1], &known);
         if (!strings_has(&known, changes.items[i]))
             provenance_note(PROVENANCE_AGENT, changes.items[i + 1], fact_of(history, changes.items[i]));
@@ -155,7 +155,7 @@ bool history_lacks(struct history *history, const char *path) {
         return false;
     if (lists_nothing(history, GIT_ARGS("ls-tree", "HEAD", "--", name)))
         return true;
-    AUTO(strings_release) struct strings versions = {0};
+    AUTO_STRINGS(versions);
     history_add_versions(history, path, &versions); /* a merge may be under way */
     return strings_has(&versions, DELETED);
 }

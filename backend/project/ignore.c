@@ -43,17 +43,17 @@ static void add_rules(struct ignore *ignore, int folder, const char *name, size_
     struct str rest = buf_str(&text);
     ignore->digest = map_hash(ignore->digest, rest);
     str_skip(&rest, UTF8_BOM);
-    for (struct str line; str_next(&rest, '\n', &line);)
+    str_each (line, rest, '\n')
         add_rule(ignore, line, prefix_len);
 }
 
 void ignore_init(struct ignore *ignore, const char *root) {
     AUTO_FREE char *users = git_user_rules("core.excludesfile", "ignore");
     AUTO_FREE char *git = git_common_folder(root);
-    AUTO_FREE char *own = git ? path_join(git, "info/exclude") : path_join(root, ".git/info/exclude");
     *ignore = (struct ignore){.root = root, .digest = 1};
     add_rules(ignore, AT_FDCWD, users, 0);
-    add_rules(ignore, AT_FDCWD, own, 0);
+    add_rules(ignore, AT_FDCWD, path_format("%s%s/info/exclude", git ? git : root, git ? "" : "/.git").text,
+              0);
 }
 
 struct ignore_mark ignore_enter(struct ignore *ignore, int folder, size_t prefix_len) {

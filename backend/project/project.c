@@ -9,7 +9,6 @@
 struct survey_waiter {
     callback_fn *on_done;
     void *ctx;
-    bool served; /* the running survey began after it asked */
 };
 
 static VEC(struct project *) projects;
@@ -113,22 +112,19 @@ static void on_surveyed(void *ctx) {
     findings_release(&project->found);
     project->found = project->next;
     project->next = (struct findings){0};
-    while (project->waiters.len && project->waiters.items->served) {
+    for (; project->served; project->served--) {
         struct survey_waiter waiter = *project->waiters.items;
         vec_remove(&project->waiters, 0);
         waiter.on_done(waiter.ctx);
     }
-    project->surveying = false;
     start_survey(project);
     project_close(&project);
 }
 
 static void start_survey(struct project *project) {
-    if (project->surveying || !project->waiters.len)
+    if (project->served || !project->waiters.len)
         return;
-    vec_each (waiter, &project->waiters)
-        waiter->served = true;
-    project->surveying = true;
+    project->served = project->waiters.len;
     project_hold(project);
     strings_add_list(&project->autorun, &places_exceptions(&project->places)->autorun);
     AUTO_JSON cJSON *globs = json_copy(project->sought);
@@ -147,10 +143,4 @@ void project_look_for(struct project *project, const cJSON *rules) {
 void project_survey(struct project *project, callback_fn *on_done, void *ctx) {
     vec_push(&project->waiters, (struct survey_waiter){.on_done = on_done, .ctx = ctx});
     start_survey(project);
-}
-
-void project_forget_waiter(struct project *project, void *ctx) {
-    for (size_t i = project->waiters.len; i-- > 0;)
-        if (project->waiters.items[i].ctx == ctx)
-            vec_remove(&project->waiters, i);
 }

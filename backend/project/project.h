@@ -25,7 +25,7 @@ struct project {
     struct findings next;
 
     VEC(struct survey_waiter) waiters;
-    bool surveying;
+    size_t served; /* the first so many asked before the running survey began */
 };
 
 #define AUTO_PROJECT AUTO(project_close) struct project
@@ -49,5 +49,3 @@ struct guard project_guard(const struct project *project, const char *cwd);
 void project_look_for(struct project *project, const cJSON *rules);
 /* Calls on_done, from the loop, once `found` is no older than this call. */
 void project_survey(struct project *project, callback_fn *on_done, void *ctx);
-/* No on_done with this `ctx` will run. */
-void project_forget_waiter(struct project *project, void *ctx);

@@ -116,7 +116,7 @@ static void add_autorun(struct tracked *tracked, const char *root, const char *p
     struct stat info;
     if (lstat(path, &info) < 0)
         return;
-    AUTO(strings_release) struct strings names = {0};
+    AUTO_STRINGS(names);
     bool is_folder = S_ISDIR(info.st_mode), is_tracked = tracks(tracked, root, path, is_folder);
     if (is_folder)
         file_list(path, &names);

@@ -168,6 +168,21 @@ local function affected(edited)
   return span
 end
 
+---Whether plain text has left the folds right, as most frames of a stream do. Remaking one redraws the whole window.
+---@param edited agent.Span
+local function are_in_place(edited)
+  local region = structure.region_at(0, structure.reach(0, edited.first))
+  if region and not region.close then
+    return vim.fn.foldclosedend(region.first + 1) == region.last + 1
+  end
+  for row = edited.first, edited.last do
+    if level(row) > 0 then
+      return false
+    end
+  end
+  return true
+end
+
 ---Remakes the folds around an edit. What the user opened or closed stays so.
 ---@param win integer
 ---@param edited agent.Span
@@ -175,12 +190,8 @@ end
 ---@param reshaped? boolean whether more than lines of plain text came or went
 function M.update(win, edited, known, reshaped)
   in_window(win, function()
-    local row = edited.first
-    while not reshaped and row <= edited.last and level(row) == 0 do
-      row = row + 1
-    end
-    if row > edited.last then
-      return -- there is no fold that they could have dragged
+    if not reshaped and are_in_place(edited) then
+      return
     end
     local everywhere = edited.last - edited.first > MAX_PROBED_ROWS
     local span = everywhere and whole(0) or affected(edited)
@@ -193,8 +204,8 @@ function M.update(win, edited, known, reshaped)
         delete_at(fold.first)
         delete_at(math.min(fold.first + 1, fold.last)) -- where a fold starts that a deleted diff has left behind
       end
-      for edited_row = row, edited.last do
-        delete_at(edited_row)
+      for row = edited.first, edited.last do
+        delete_at(row)
       end
     end
     create(folds)

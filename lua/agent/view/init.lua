@@ -67,11 +67,11 @@ end
 ---@param change agent.Change
 local function on_change(buf, change)
   local view = views[buf]
-  local reshaped = view and (change.has_entries or folds.depend_on_text(buf, change.first))
-  if not view or not reshaped and change.stop == change.old_stop then
+  local depends = view and not change.has_entries and folds.depend_on_text(buf, change.first)
+  if not view or not change.has_entries and not depends and change.stop == change.old_stop then
     return
   end
-  view.reshaped = view.reshaped or reshaped
+  view.reshaped = view.reshaped or change.has_entries or depends and not (sessions.get(buf) or {}).writing
   local edited = view.edited
   view.edited = { first = math.max(change.first - 1, 0), last = change.stop }
   if edited then

@@ -7,6 +7,7 @@
 #include "changes/repository.h"
 #include "changes/writers.h"
 #include "io/timer.h"
+#include "io/work.h"
 #include "project/git_index.h"
 #include "project/walk.h"
 
@@ -24,6 +25,8 @@ enum {
     LAST_VERSIONS_BYTES = 256 << 20, /* past this, large ones are only named */
     BYTES_PER_MS = 100 << 10,        /* see rest_ms() */
     SAVED_BYTES_PER_MS = 4 << 10,
+    FILES_PER_THREAD = 500,
+    QUICK_BYTES = 64 << 10,
     THREAD_SLOTS = 256
 };
 
@@ -120,7 +123,7 @@ static struct entry *entry_at(struct journal *journal, const char *path) {
 /* All zeros if there is nothing that we could put back, which goes for a socket too. */
 static struct stat look(const char *path) {
     struct stat info;
-    return lstat(path, &info) == 0 && !S_ISSOCK(info.st_mode) ? info : (struct stat){0};
+    return path && lstat(path, &info) == 0 && !S_ISSOCK(info.st_mode) ? info : (struct stat){0};
 }
 
 static bool is_being_written(const char *path, const struct stat *info) {
@@ -313,7 +316,14 @@ struct held {
     struct journal *journal;
     const struct operation *operation;
     struct loss *loss;
+    struct stat at_path, at_target;
 };
+
+static struct stat look_for(const struct held *held, const char *path) {
+    return path == held->operation->path     ? held->at_path
+           : path == held->operation->target ? held->at_target
+                                             : look(path);
+}
 
 /* `kind` is what the call does to this path: REMOVE if it replaces the file, and RENAME if that moves on. */
 static bool touch(const struct held *held, const char *path, enum operation_kind kind) {
@@ -321,7 +331,7 @@ static bool touch(const struct held *held, const char *path, enum operation_kind
     if (!journal_wants(journal, path))
         return true;
     struct entry *entry = entry_at(journal, path);
-    struct stat info = look(path);
+    struct stat info = look_for(held, path);
     if (entry->open && entry->linked) {
         checkpoint_unlink(&journal->checkpoint, &entry->record.before, &info);
     } else if (!entry->open && !open_change(journal, entry, &info, kind, &held->loss->cause)) {
@@ -378,7 +388,7 @@ static bool touch_moved(const struct held *held, const char *from, const char *t
     if (!touch(held, from, OPERATION_RENAME) ||
         !touch(held, to, replacing ? OPERATION_REMOVE : OPERATION_RENAME))
         return false;
-    file_each (old, file_is_real_folder(from) ? from : NULL) {
+    file_each (old, S_ISDIR(look_for(held, from).st_mode) ? from : NULL) {
         AUTO_FREE char *new = path_join(to, old.name);
         if (!touch_moved(held, old.path, new, false))
             return false;
@@ -394,10 +404,9 @@ static bool harms_git(const struct journal *journal, const struct operation *ope
            !journal->options.is_git(operation->thread);
 }
 
-enum journal_verdict journal_before(struct journal *journal, const struct operation *operation,
-                                    struct loss *loss) {
-    HOLD(&journal->mutex);
-    const struct held call = {journal, operation, loss};
+static enum journal_verdict prepare_for(const struct held *held) {
+    struct journal *journal = held->journal;
+    const struct operation *operation = held->operation;
     enum operation_kind kind = operation->kind;
     const char *path = operation->path, *target = operation->target;
     journal->latest[operation->thread % THREAD_SLOTS].thread = operation->thread;
@@ -407,18 +416,40 @@ enum journal_verdict journal_before(struct journal *journal, const struct operat
                          : target && harms_git(journal, operation, target)   ? target
                                                                              : NULL;
     if (harmed) {
-        loss->path = entry_at(journal, harmed)->path;
+        held->loss->path = entry_at(journal, harmed)->path;
         return JOURNAL_HARMS_GIT;
     }
     journal->knows_names &= kind != OPERATION_CREATE && !target;
-    struct stat info = target ? (struct stat){0} : look(path);
     bool saved = true;
     if (target)
-        saved = touch_moved(&call, path, target, kind == OPERATION_RENAME) &&
-                (kind == OPERATION_RENAME || touch_moved(&call, target, path, false));
-    else if (info.st_mode ? kind != OPERATION_CREATE : kind != OPERATION_REMOVE)
-        saved = touch(&call, path, kind) && (kind > OPERATION_CHMOD || touch_other_names(&call, &info));
+        saved = touch_moved(held, path, target, kind == OPERATION_RENAME) &&
+                (kind == OPERATION_RENAME || touch_moved(held, target, path, false));
+    else if (held->at_path.st_mode ? kind != OPERATION_CREATE : kind != OPERATION_REMOVE)
+        saved =
+            touch(held, path, kind) && (kind > OPERATION_CHMOD || touch_other_names(held, &held->at_path));
     return saved ? JOURNAL_SAVED : JOURNAL_CANNOT;
+}
+
+enum journal_verdict journal_before(struct journal *journal, const struct operation *operation,
+                                    struct loss *loss) {
+    HOLD(&journal->mutex);
+    return prepare_for(
+        &(struct held){journal, operation, loss, look(operation->path), look(operation->target)});
+}
+
+static bool is_slow_to_save(const struct stat *info, bool moving) {
+    return S_ISDIR(info->st_mode) ? moving : info->st_size > QUICK_BYTES || info->st_nlink > 1;
+}
+
+bool journal_before_quickly(struct journal *journal, const struct operation *operation) {
+    struct loss loss;
+    const struct held held = {journal, operation, &loss, look(operation->path), look(operation->target)};
+    if (is_slow_to_save(&held.at_path, operation->target) || is_slow_to_save(&held.at_target, true) ||
+        pthread_mutex_trylock(&journal->mutex) != 0)
+        return false;
+    bool saved = prepare_for(&held) == JOURNAL_SAVED;
+    pthread_mutex_unlock(&journal->mutex);
+    return saved;
 }
 
 void journal_accept_loss(struct journal *journal, const char *folder) {
@@ -468,6 +499,11 @@ static struct kept save_last(struct journal *journal, const struct entry *entry,
     return kept;
 }
 
+static void add_closed(struct journal *journal, const struct entry *entry) {
+    checkpoint_add_record(&journal->checkpoint, &entry->record);
+    strings_add_once(&journal->grown, journal->checkpoint.turn);
+}
+
 static void close_change(struct journal *journal, struct entry *entry, const struct stat *info) {
     struct stamp stamp = stamp_of(info);
     struct change_record *record = &entry->record;
@@ -487,8 +523,7 @@ static void close_change(struct journal *journal, struct entry *entry, const str
         record->after = save_last(journal, entry, info);
     if (!record->gap && kept_equal(&record->before, &record->after))
         return;
-    checkpoint_add_record(&journal->checkpoint, record);
-    strings_add_once(&journal->grown, journal->checkpoint.turn);
+    add_closed(journal, entry);
     /* A state from the middle of an open change would look like someone else's. */
     AUTO_FREE char *context = repository_context_of(entry->path);
     if (context && !journal->died_ns && !entry_at(journal, context)->open)
@@ -516,6 +551,15 @@ static void open_contents(struct journal *journal, const char *folder, entries *
     }
 }
 
+/* Nearly all the time that an install costs us goes here, so threads share it. */
+static void name_new_file(void *found, size_t index) {
+    struct entry *entry = ((struct entry **)found)[index];
+    AUTO_VERSION(version);
+    if (entry->record.bulk && version_read_name(&version, entry->path, NULL) && version.source)
+        entry->record.after =
+            (struct kept){version.mode, version.large, true, .modified_ns = version.modified_ns};
+}
+
 /* Calls are held everywhere again. Unless the command is `dead`, files that it is writing stay open. */
 static void close_fresh(struct journal *journal, bool dead) {
     entries found = {0};
@@ -527,7 +571,14 @@ static void close_fresh(struct journal *journal, bool dead) {
             open_contents(journal, (*entry)->path, &found);
         (*entry)->record.bulk = false;
     }
+    vec_each (entry, &found)
+        (*entry)->record.bulk = dead && !journal->died_ns && is_bulk(journal, (*entry)->within, 0);
+    parallel_each(found.len, found.len / FILES_PER_THREAD, name_new_file, found.items);
     vec_each (entry, &found) {
+        if ((*entry)->record.after.mode) {
+            add_closed(journal, *entry);
+            continue;
+        }
         struct stat info = look((*entry)->path);
         if (dead || !is_being_written((*entry)->path, &info) || !list_entry(journal, *entry, NULL))
             close_change(journal, *entry, &info);

@@ -46,6 +46,8 @@ struct loss {
 /* Before the operation is let go. If it cannot be saved, `loss` says why. */
 enum journal_verdict journal_before(struct journal *journal, const struct operation *operation,
                                     struct loss *loss);
+/* The same if that takes no longer than handing it to another thread. Returns whether it was saved. */
+bool journal_before_quickly(struct journal *journal, const struct operation *operation);
 /* From now on, what cannot be saved within `folder` is only noted. */
 void journal_accept_loss(struct journal *journal, const char *folder);
 /* Closes the changes that are over. Call it every JOURNAL_TICK_MS for as long as it returns true. */

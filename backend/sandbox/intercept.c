@@ -225,7 +225,8 @@ static char *resolve(const struct listener *listener, const struct seccomp_notif
         buf_addc(&given, '/');
     }
     buf_adds(&given, name);
-    int links = has_no_link(listener, given.data, whole) ? 0 : MAX_LINKS;
+    /* What /proc gives for a descriptor is resolved already. */
+    int links = !*name || has_no_link(listener, given.data, whole) ? 0 : MAX_LINKS;
     walk(listener, thread, &real, given.data, whole, &links);
     return buf_detach(&real);
 }

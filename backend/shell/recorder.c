@@ -42,7 +42,8 @@ struct recorder {
     bool ending, can_write;
     struct scan scan;
 
-    /* One thread only receives calls, since until then a signal can make one fail. Another saves. */
+    /* One thread receives calls. Until then a signal can make one fail, so it leaves all slow work to
+     * another. */
     struct journal *journal;
     char *original, *root; /* in a private copy: the root as the command sees it, and as it is */
     struct listener listener;
@@ -64,6 +65,7 @@ struct recorder {
     char *next_turn;
     const struct loss *loss; /* what the saver waits for an answer about */
     char *accepted;          /* that answer: the folder in which losses are */
+    bool has_saved;          /* the receiver has, since the last tick */
     bool refused, drained;
 };
 
@@ -157,7 +159,7 @@ static bool is_accepted(struct recorder *r, const struct loss *loss) {
     return folder;
 }
 
-/* Returns the answer for listener_answer(). */
+/* Returns the error for listener_answer(). */
 static int save(struct recorder *r, const struct operation *operation) {
     struct loss loss;
     enum journal_verdict verdict;
@@ -166,7 +168,12 @@ static int save(struct recorder *r, const struct operation *operation) {
     while (verdict == JOURNAL_CANNOT && is_accepted(r, &loss));
     if (verdict == JOURNAL_HARMS_GIT && !r->harmed)
         r->harmed = xstrdup(path_relative(loss.path, r->root));
-    return verdict != JOURNAL_SAVED ? EPERM : upstreams_save(r->root, operation) ? ANSWER_DONE : 0;
+    return verdict == JOURNAL_SAVED ? 0 : EPERM;
+}
+
+static void answer(struct recorder *r, struct held_call *call, int error) {
+    listener_answer(&r->listener, call,
+                    !error && upstreams_save(r->root, &call->operation) ? ANSWER_DONE : error);
 }
 
 static void run_saver(void *ctx) {
@@ -174,26 +181,27 @@ static void run_saver(void *ctx) {
     uint64_t tick_ms = 0; /* 0 while nothing is open */
     for (bool over = false; !over;) {
         uv_mutex_lock(&r->mutex);
-        if (!r->queue.len && !r->drained && !r->next_turn)
+        if (!r->queue.len && !r->drained && !r->next_turn && (tick_ms || !r->has_saved))
             uv_cond_timedwait(&r->changed, &r->mutex, (tick_ms ? JOURNAL_TICK_MS : 3600 * 1000ULL) * MS_NS);
         __typeof__(r->queue) calls = r->queue;
         AUTO_FREE char *turn = r->next_turn;
         r->queue = (__typeof__(r->queue)){0};
         r->next_turn = NULL;
         over = r->drained;
+        if (!tick_ms && (calls.len || r->has_saved))
+            tick_ms = clock_ms() + JOURNAL_TICK_MS;
+        bool is_due = !over && tick_ms && clock_ms() >= tick_ms;
+        r->has_saved &= !is_due;
         uv_mutex_unlock(&r->mutex);
         if (turn)
             journal_follow(r->journal, turn);
         vec_each (call, &calls)
-            listener_answer(&r->listener, call, save(r, &call->operation));
-        if (calls.len && !tick_ms)
-            tick_ms = clock_ms() + JOURNAL_TICK_MS;
+            answer(r, call, save(r, &call->operation));
         vec_release(&calls);
-        if (!over && tick_ms && clock_ms() >= tick_ms) {
+        if (is_due)
             tick_ms = journal_tick(r->journal) ? clock_ms() + JOURNAL_TICK_MS : 0;
-            if (r->options.background)
-                uv_async_send(&r->news);
-        }
+        if (is_due && r->options.background)
+            uv_async_send(&r->news);
     }
 }
 
@@ -264,10 +272,17 @@ static void run_receiver(void *ctx) {
             listener_answer(&r->listener, &call, ENOMEM);
             continue;
         }
+        bool saved = journal_before_quickly(r->journal, operation);
+        if (saved)
+            answer(r, &call, 0);
         uv_mutex_lock(&r->mutex);
-        vec_push(&r->queue, call);
+        if (!saved)
+            vec_push(&r->queue, call);
+        bool wakes = !saved || !r->has_saved;
+        r->has_saved |= saved;
         uv_mutex_unlock(&r->mutex);
-        uv_cond_signal(&r->changed);
+        if (wakes)
+            uv_cond_signal(&r->changed);
     }
 }
 

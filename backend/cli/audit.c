@@ -1,13 +1,11 @@
 /* `nvim-agent audit`: verifies a log, or sends its spans to a collector over OTLP/HTTP. */
 #include "store/audit.h"
+#include "base/env.h"
 #include "cli/commands.h"
+#include "cli/options.h"
 #include "io/http.h"
 #include "io/http_url.h"
 #include "report/timeline.h"
-
-#include <ctype.h>
-#include <getopt.h>
-#include <stdio.h>
 
 #define TRACES_PATH "/v1/traces"
 
@@ -47,8 +45,8 @@ static bool add_header(struct strings *headers, struct str pair) {
 
 static bool add_headers(struct strings *headers, struct error *err) {
     const char *variable = "OTEL_EXPORTER_OTLP_TRACES_HEADERS";
-    variable = str_of(getenv(variable)).len ? variable : "OTEL_EXPORTER_OTLP_HEADERS";
-    for (struct str rest = str_of(getenv(variable)), pair; str_next(&rest, ',', &pair);)
+    variable = env_or(variable, NULL) ? variable : "OTEL_EXPORTER_OTLP_HEADERS";
+    str_each (pair, str_of(getenv(variable)), ',')
         if (str_trim(pair).len && !add_header(headers, pair))
             return error_set(err, ERROR_SETUP, "%s must be name=value pairs, separated by commas", variable);
     http_set_header(headers, "Content-Type", "application/json");
@@ -110,24 +108,17 @@ static bool send_log(struct collector *collector, const struct log *log, struct 
 }
 
 static int export_log(int argc, char **argv) {
-    static const struct option options[] = {
-        {"otlp", required_argument, NULL, 'o'}, {"json", no_argument, NULL, 'j'}, {0}};
     const char *url = NULL;
     bool json = false;
-    for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
-        if (option == '?')
-            return command_usage("audit");
-        url = option == 'o' ? optarg : url;
-        json |= option == 'j';
-    }
-    if (!url || argc - optind > 1)
+    int words = options_parse(argc, argv, NULL, {"otlp", .value = &url}, {"json", .is_set = &json});
+    if (!url || words < 0 || words > 1)
         return command_usage("audit");
 
     AUTO(collector_release) struct collector collector = {0};
     AUTO(logs_release) struct logs logs = {0};
     struct error err = {0};
     if (!collector_init(&collector, url, &err) ||
-        !logs_choose(&logs, optind < argc ? argv[optind] : "latest", false, &err) ||
+        !logs_choose(&logs, words ? argv[1] : "latest", false, &err) ||
         !send_log(&collector, logs.items, &err))
         return command_fail(&err);
     AUTO_JSON cJSON *sent =

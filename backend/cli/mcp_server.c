@@ -6,25 +6,17 @@
 #include "call/approval.h"
 #include "call/dispatch.h"
 #include "cli/commands.h"
+#include "cli/options.h"
 #include "io/stdio_peer.h"
 #include "mcp/protocol.h"
 #include "shell/shell.h"
 #include "store/asset.h"
 #include "tools/builtin.h"
 
-#include <getopt.h>
-
 enum {
     ID_LEN = 12,
     CLOSING_MS = 1000,
     MAX_TOLD_BYTES = 4 << 20 /* past that, a folder's instructions are told again */
-};
-
-/* A call; or else the `seen` attributes of a read, which count only for the calls sent after its answer. */
-struct entry {
-    cJSON *id, *args;
-    char *name;
-    cJSON *seen;
 };
 
 /* Its calls run one at a time, in the order given, with the settings, guard, sandbox and log of a model's. */
@@ -34,8 +26,11 @@ struct server {
     struct workspace workspace;
     struct token id;
     cJSON *choices;
-    VEC(struct entry) queue;
-    struct entry running; /* its `id` is NULL once it is cancelled */
+    /* Of calls, {id, name, args}; and {seen}, the attributes of a read, which count only for the calls sent
+     * after its answer. */
+    cJSON *queue;
+    cJSON *running; /* it has no `id` once it is cancelled */
+    void *idle;     /* the fiber that runs the calls, while it waits for one */
     struct timer *closing;
     bool closed;
 
@@ -56,15 +51,14 @@ static cJSON *modern_versions(void) {
 
 /* Takes `result`. What the modern era adds to each one is allowed in the legacy era too. */
 static void reply(struct server *server, const cJSON *id, cJSON *result) {
-    json_set(result, "resultType", json_string("complete"));
-    json_set(result, "_meta", json_object(MCP_META("serverInfo"), server_info()));
+    json_set_all(result, "resultType", json_string("complete"), "_meta",
+                 json_object(MCP_META("serverInfo"), server_info()));
     rpc_reply(&server->peer.rpc, id, result);
 }
 
 /* The settings may change it at any time. */
 static cJSON *uncached(cJSON *result) {
-    json_set(result, "ttlMs", json_number(0));
-    json_set(result, "cacheScope", json_string("private"));
+    json_set_all(result, "ttlMs", json_number(0), "cacheScope", json_string("private"));
     return result;
 }
 
@@ -109,7 +103,8 @@ static void answer(struct server *server, struct str text, const char *image, bo
     cJSON *content = cJSON_CreateArray();
     json_push(content, json_object("type", json_string("text"), "text", json_str(text)));
     json_push(content, image_block(image));
-    reply(server, server->running.id, json_object("content", content, "isError", json_bool(failed)));
+    reply(server, json_get(server->running, "id"),
+          json_object("content", content, "isError", json_bool(failed)));
 }
 
 static bool configure(struct server *server, struct error *err) {
@@ -129,14 +124,6 @@ static bool configure(struct server *server, struct error *err) {
     return true;
 }
 
-static void entry_release(struct entry *entry) {
-    cJSON_Delete(entry->id);
-    cJSON_Delete(entry->args);
-    cJSON_Delete(entry->seen);
-    free(entry->name);
-    *entry = (struct entry){0};
-}
-
 /* Takes `attributes`. */
 static void remember(struct server *server, cJSON *attributes) {
     json_push(server->seen, attributes);
@@ -147,35 +134,22 @@ static void note_what_it_learns(struct server *server, const struct call_outcome
     struct buf *told = &server->history.system;
     if (!json_get(outcome->attributes, "seen"))
         return;
-    if (!streq(server->running.name, tool_read.name)) {
+    if (!streq(json_get_string(server->running, "name"), tool_read.name)) {
         remember(server, json_copy(outcome->attributes));
         return;
     }
-    vec_push(&server->queue, (struct entry){.seen = json_copy(outcome->attributes)});
+    json_push(server->queue, json_object("seen", json_copy(outcome->attributes)));
     if (told->len > MAX_TOLD_BYTES)
         buf_clear(told);
     buf_add(told, buf_str(&outcome->result));
 }
 
-static void advance(struct server *server);
-
-static void on_call_done(void *ctx, struct call_outcome *outcome) {
-    struct server *server = ctx;
-    if (server->running.id) {
-        note_what_it_learns(server, outcome);
-        answer(server, buf_str(&outcome->result), json_get_string(outcome->attributes, "image"),
-               outcome->failed);
-    }
-    entry_release(&server->running);
-    advance(server);
-}
-
-static void start_call(struct server *server) {
+static void run_call(struct server *server, const char *name, const cJSON *args) {
     struct workspace *workspace = &server->workspace;
     struct error err = {0};
+    AUTO_OUTCOME(outcome);
     if (!configure(server, &err) || !workspace_open_store(workspace, NULL, "MCP client", &err)) {
         answer(server, str_of(err.message), NULL, true);
-        entry_release(&server->running);
         return;
     }
     while (approval_untrusted(workspace))
@@ -183,39 +157,45 @@ static void start_call(struct server *server) {
     workspace_warn_once(workspace, &workspace->settings.warnings);
     workspace_set_history(workspace, &server->history);
     workspace->stopping = false;
-    dispatch_start(workspace, random_id(ID_LEN).text, server->running.name, server->running.args,
-                   on_call_done, server);
+    dispatch_run(workspace, random_id(ID_LEN).text, name, args, &outcome);
+    if (!json_get(server->running, "id"))
+        return;
+    note_what_it_learns(server, &outcome);
+    answer(server, buf_str(&outcome.result), json_get_string(outcome.attributes, "image"), outcome.failed);
 }
 
-static void advance(struct server *server) {
-    while (!server->running.name && server->queue.len) {
-        struct entry next = server->queue.items[0];
-        vec_remove(&server->queue, 0);
-        if (next.seen) {
-            remember(server, next.seen);
+/* Returns when the client is gone, and no call is left. */
+static void run_calls(struct server *server) {
+    while (!server->closed || json_first(server->queue)) {
+        AUTO_JSON cJSON *next = server->running = cJSON_DetachItemFromArray(server->queue, 0);
+        if (json_get(next, "seen")) {
+            remember(server, json_copy(json_get(next, "seen")));
+        } else if (next) {
+            run_call(server, json_get_string(next, "name"), json_get(next, "args"));
         } else {
-            server->running = next;
-            start_call(server);
+            server->idle = fiber_self();
+            fiber_wait();
         }
+        server->running = NULL;
     }
-    if (server->closed && !server->running.name) {
-        timer_stop(&server->closing);
-        shell_close(&server->workspace);
-        workspace_release(&server->workspace);
-    }
+}
+
+static void wake(struct server *server) {
+    void *idle = server->idle;
+    server->idle = NULL;
+    if (idle)
+        fiber_wake(idle);
 }
 
 static void cancel_call(struct server *server, const cJSON *id) {
-    if (cJSON_Compare(server->running.id, id, true)) {
-        cJSON_Delete(server->running.id);
-        server->running.id = NULL;
+    if (cJSON_Compare(json_get(server->running, "id"), id, true)) {
+        json_set(server->running, "id", NULL);
         dispatch_stop(&server->workspace);
     }
-    for (size_t i = server->queue.len; i-- > 0;) {
-        if (cJSON_Compare(server->queue.items[i].id, id, true)) {
-            entry_release(&server->queue.items[i]);
-            vec_remove(&server->queue, i);
-        }
+    for (cJSON *each = json_first(server->queue), *next; each; each = next) {
+        next = each->next;
+        if (cJSON_Compare(json_get(each, "id"), id, true))
+            cJSON_Delete(cJSON_DetachItemViaPointer(server->queue, each));
     }
 }
 
@@ -227,10 +207,9 @@ static void call_tool(struct server *server, const cJSON *id, const cJSON *param
     else if (args && !cJSON_IsNull(args) && !cJSON_IsObject(args))
         rpc_reply_error(&server->peer.rpc, id, RPC_INVALID_PARAMS, "`arguments` must be an object");
     else
-        vec_push(&server->queue,
-                 (struct entry){json_copy(id), cJSON_IsObject(args) ? json_copy(args) : cJSON_CreateObject(),
-                                .name = xstrdup(name)});
-    advance(server);
+        json_push(server->queue, json_object("id", json_copy(id), "name", json_string(name), "args",
+                                             cJSON_IsObject(args) ? json_copy(args) : cJSON_CreateObject()));
+    wake(server);
 }
 
 static void refuse_version(struct rpc *rpc, const cJSON *id, const cJSON *version) {
@@ -267,10 +246,8 @@ static void on_call(struct rpc *rpc, const char *method, const cJSON *params, co
 
 static void stop_all(void *ctx) {
     struct server *server = ctx;
-    server->closing = NULL;
-    vec_each (entry, &server->queue)
-        entry_release(entry);
-    server->queue.len = 0;
+    while (json_first(server->queue))
+        cJSON_DeleteItemFromArray(server->queue, 0);
     dispatch_stop(&server->workspace);
 }
 
@@ -278,8 +255,8 @@ static void stop_all(void *ctx) {
 static void on_client_gone(void *peer) {
     struct server *server = CONTAINER_OF(peer, struct server, peer);
     server->closed = true;
-    server->closing = timer_start(CLOSING_MS, stop_all, server);
-    advance(server);
+    timer_set(&server->closing, CLOSING_MS, stop_all, server);
+    wake(server);
 }
 
 static void tell(struct host *host, const char *event, cJSON *params) {
@@ -294,24 +271,25 @@ static void ask(struct host *host, struct question *question, const char *topic,
 }
 
 int command_mcp(int argc, char **argv) {
-    static const struct option options[] = {{"approval", required_argument, NULL, 'a'}, {0}};
     static const struct host_ops ops = {.tell = tell, .ask = ask}; /* no document, and no question waits */
     static struct server server = {.peer = {.rpc.on_call = on_call, .on_end = on_client_gone},
                                    .host = {&ops},
                                    .workspace.host = &server.host};
     struct error err = {0};
     const char *mode = NULL;
-    for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1; mode = optarg)
-        if (option == '?' || !(streq(optarg, "read-only") || streq(optarg, "auto")))
-            return command_usage("mcp");
-    if (optind < argc)
+    if (options_parse(argc, argv, NULL, {"approval", .value = &mode}) ||
+        (mode && !is_one_of(mode, "read-only auto")))
         return command_usage("mcp");
+    server.queue = cJSON_CreateArray();
     server.id = random_id(ID_LEN);
     server.choices = json_object("approval", json_string(mode));
     server.seen = cJSON_CreateArray();
     if (!configure(&server, &err))
         return command_fail(&err);
     stdio_peer_start(&server.peer);
-    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    run_calls(&server);
+    timer_stop(&server.closing);
+    shell_close(&server.workspace);
+    workspace_release(&server.workspace);
     return EXIT_COMPLETED;
 }

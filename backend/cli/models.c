@@ -1,16 +1,12 @@
 #include "cli/commands.h"
+#include "cli/options.h"
+#include "io/fiber.h"
 #include "project/project.h"
 #include "provider/catalog.h"
 #include "provider/credential.h"
 #include "provider/discover.h"
 #include "provider/model.h"
 #include "report/table.h"
-
-#include <stdio.h>
-#include <uv.h>
-
-static void on_answered(void *ctx) {
-}
 
 /* A local server is asked every time. */
 static bool is_remembered(const cJSON *row) {
@@ -27,10 +23,10 @@ static bool learn(const struct settings *settings, const char *provider, struct 
 
 /* Returns whether every provider answered. */
 static bool refresh(const struct settings *settings) {
-    AUTO(strings_release) struct strings providers = {0};
+    AUTO_STRINGS(providers);
     bool all_answered = true;
-    discover_start(catalog_rows(settings, is_remembered), true, on_answered, NULL);
-    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    discover_start(catalog_rows(settings, is_remembered), true, fiber_wake, fiber_self());
+    fiber_wait();
     catalog_providers(settings, &providers);
     vec_each (provider, &providers) {
         struct error err = {0};
@@ -52,21 +48,16 @@ static const struct column columns[] = {
 
 int command_models(int argc, char **argv) {
     bool wants_refresh = false, wants_json = false;
-    for (int i = 1; i < argc; i++) {
-        if (streq(argv[i], "--refresh"))
-            wants_refresh = true;
-        else if (streq(argv[i], "--json"))
-            wants_json = true;
-        else
-            return command_usage(argv[0]);
-    }
+    if (options_parse(argc, argv, NULL, {"refresh", .is_set = &wants_refresh},
+                      {"json", .is_set = &wants_json}))
+        return command_usage("models");
     struct error err = {0};
     AUTO_PROJECT *project = project_open(".", &err);
     if (!project)
         return command_fail(&err);
     bool complete = !wants_refresh || refresh(&project->settings);
-    model_discover_all(&project->settings, on_answered, NULL);
-    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    model_discover_all(&project->settings, fiber_wake, fiber_self());
+    fiber_wait();
     AUTO_JSON cJSON *models = model_list(&project->settings);
     if (wants_json) {
         console_print_json(models);

@@ -34,8 +34,8 @@ static struct str next_page(struct str *rest) {
     return page;
 }
 
-static void finish_with_page(struct call *call, struct str text) {
-    const struct fetch *fetch = call->state;
+static void show_page(struct fetch *fetch, struct str text) {
+    struct call *call = fetch->download.call;
     long wanted = GREATER(fetch->page, 1), count = 0;
     while (text.len) {
         struct str page = next_page(&text);
@@ -64,20 +64,20 @@ static void keep(struct workspace *workspace, const char *url, struct str text) 
         cJSON_DeleteItemFromArray(workspace->fetched, 0);
 }
 
-static void finish_with_text(struct call *call, struct buf *text) {
-    const struct fetch *fetch = call->state;
+static void show_text(struct fetch *fetch, struct buf *text) {
+    struct call *call = fetch->download.call;
     utf8_repair(text);
     scrub(&call->workspace->guard, text); /* before a page's end can split one */
     struct str shown = buf_str(text);
     str_skip(&shown, UTF8_BOM);
     keep(call->workspace, fetch->url, shown);
-    finish_with_page(call, shown);
+    show_page(fetch, shown);
 }
 
 /* HTML. */
 
-static void convert_html(struct call *call, struct str html) {
-    struct fetch *fetch = call->state;
+static void convert_html(struct fetch *fetch, struct str html) {
+    struct call *call = fetch->download.call;
     AUTO_CLOSE int binary = -1;
     AUTO_FREE char *program = kernel_own_binary(&binary);
     struct process *converter = process_start(&(struct process_options){
@@ -101,7 +101,7 @@ static void convert_html(struct call *call, struct str html) {
     else if (result->code)
         call_fail(call, "Cannot convert the page: %s%s", result->error.message, buf_cstr(&result->err));
     else
-        finish_with_text(call, &result->out);
+        show_text(fetch, &result->out);
 }
 
 /* Types of content. */
@@ -137,8 +137,8 @@ static bool is_text(struct str type, struct str body) {
     return str_is_nocase(str_upto(type, 5), "text/") || utf8_text_len(start) == start.len;
 }
 
-static void finish_with_content(struct call *call, struct buf *body, struct str content_type) {
-    const struct fetch *fetch = call->state;
+static void show_content(struct fetch *fetch, struct buf *body, struct str content_type) {
+    struct call *call = fetch->download.call;
     struct str type = str_trim(str_upto(content_type, strcspn(content_type.data, ";")));
     if (asset_image_type(buf_str(body))) {
         call_finish_with_image(call, fetch->url, buf_str(body));
@@ -146,29 +146,28 @@ static void finish_with_content(struct call *call, struct buf *body, struct str 
     }
     decode(body, content_type);
     if (is_html(type, buf_str(body)))
-        convert_html(call, buf_str(body));
+        convert_html(fetch, buf_str(body));
     else if (is_text(type, buf_str(body)))
-        finish_with_text(call, body);
+        show_text(fetch, body);
     else
         call_fail(call, "%s is %.*s (%zu bytes). Only HTML, text, images and PDF can be fetched.", fetch->url,
                   STR_ARGS(type.len ? type : str_of("binary")), body->len);
 }
 
-static void download(struct call *call) {
-    struct fetch *fetch = call->state;
+static void download(struct fetch *fetch) {
     AUTO_BUF(content);
     strings_add(&fetch->download.headers, "Accept: text/markdown, text/html;q=0.9, */*;q=0.8");
     if (github_read(&fetch->download, fetch->url, &content)) {
         if (content.data)
-            finish_with_content(call, &content, str_of("text/plain"));
+            show_content(fetch, &content, str_of("text/plain"));
         return;
     }
     struct http_response *response = download_get(&fetch->download, fetch->url);
     if (response && http_is_success(response)) {
-        finish_with_content(call, &response->body, str_of(http_header(response, "content-type")));
+        show_content(fetch, &response->body, str_of(http_header(response, "content-type")));
     } else if (response) {
         download_add_status(&content, fetch->download.url, response);
-        call_fail(call, "%s", content.data);
+        call_fail(fetch->download.call, "%s", content.data);
     }
 }
 
@@ -193,18 +192,13 @@ static void fetch_start(struct call *call) {
                           str_dup(url),
                           .page = str_skip(&fragment, "page=") ? strtol(fragment.data, NULL, 10) : 0};
     const char *kept = fetch.page ? json_get_string(call->workspace->fetched, fetch.url) : NULL;
-    call->state = &fetch;
     if (kept)
-        finish_with_page(call, str_of(kept));
+        show_page(&fetch, str_of(kept));
     else
-        download(call);
+        download(&fetch);
     download_release(&fetch.download);
     free(fetch.url);
 }
 
 const struct tool tool_fetch = {
-    .name = "fetch",
-    .concurrent = true,
-    .describe = fetch_describe,
-    .start = fetch_start,
-};
+    .name = "fetch", .concurrent = true, .describe = fetch_describe, .start = fetch_start};

@@ -16,7 +16,6 @@ enum {
 struct attaching {
     struct task *task;
     mentions wanted;
-    size_t next;     /* the one after that being fetched */
     struct buf text; /* the attachments so far */
 };
 
@@ -39,15 +38,10 @@ static void want(struct attaching *a, struct mention mention) {
         mention_release(&mention);
 }
 
-static const cJSON *current_label(const struct attaching *a) {
-    return a->wanted.items[a->next - 1].label;
-}
-
-static void leave_out(const struct attaching *a, const char *why) {
-    AUTO_FREE char *notice =
-        xformat("%s is not attached. %s", json_get_string(current_label(a), "path"), why);
+static void leave_out(const struct attaching *a, const cJSON *label, const char *why) {
     if (!task_must_end(a->task))
-        host_notice(a->task->session->workspace.host, "warn", notice);
+        host_warn(a->task->session->workspace.host, "%s is not attached. %s", json_get_string(label, "path"),
+                  why);
 }
 
 /* For what the user has not named: not even the full mode tells of a secret. */
@@ -129,29 +123,26 @@ void prepare_attach(struct session *session, struct str text) {
     if (block == last)
         transcript_append(&session->transcript, text);
     else
-        transcript_splice(&session->transcript, snapshot_offset(now, block->source) + block->source.len, 0,
-                          text);
+        session_replace(session, str_from(block->source, SIZE_MAX), text);
 }
 
-static void fetch_next(struct attaching *a);
-
-static void on_fetched(void *ctx, struct call_outcome *outcome) {
-    struct attaching *a = ctx;
-    AUTO_JSON cJSON *attributes = json_copy(current_label(a));
-    task_heed(a->task, outcome);
-    if (outcome->failed) {
-        leave_out(a, buf_cstr(&outcome->result));
-    } else if (json_get(outcome->attributes, "image")) {
-        json_set(attributes, "ref", json_copy(json_get(outcome->attributes, "image")));
+static void fetch(struct attaching *a, struct mention mention) {
+    struct workspace *workspace = &a->task->session->workspace;
+    AUTO_OUTCOME(outcome);
+    dispatch_run_own(workspace, mention.tool, "attachment", json_copy(mention.args), &outcome);
+    task_heed(a->task, &outcome);
+    if (outcome.failed) {
+        leave_out(a, mention.label, buf_cstr(&outcome.result));
+    } else if (json_get(outcome.attributes, "image")) {
+        json_set(mention.label, "ref", json_copy(json_get(outcome.attributes, "image")));
         buf_adds(&a->text, "\n\n");
-        writer_marker(&a->text, "image", false, attributes);
+        writer_marker(&a->text, "image", false, mention.label);
     } else {
-        if (streq(json_get_string(attributes, "path"), "@diff"))
-            drop_secret_hunks(&outcome->result, &a->task->session->workspace.guard);
-        json_set(attributes, "seen", json_copy(json_get(outcome->attributes, "seen")));
-        writer_file(&a->text, attributes, buf_str(&outcome->result));
+        if (streq(json_get_string(mention.label, "path"), "@diff"))
+            drop_secret_hunks(&outcome.result, &workspace->guard);
+        json_set(mention.label, "seen", json_copy(json_get(outcome.attributes, "seen")));
+        writer_file(&a->text, mention.label, buf_str(&outcome.result));
     }
-    fetch_next(a);
 }
 
 /* Entries that are whole files are read in their turn. Returns how many the guard keeps back. */
@@ -174,9 +165,9 @@ static size_t take_entries(struct attaching *a, const cJSON *entries, struct buf
     return withheld;
 }
 
-static void on_listed(void *ctx, const cJSON *answer) {
-    struct attaching *a = ctx;
+static void ask_editor(struct attaching *a, struct mention mention) {
     const struct workspace *workspace = &a->task->session->workspace;
+    const cJSON *answer = host_await(workspace->host, "mention/list", json_copy(mention.args));
     const cJSON *entries = json_get(answer, "entries");
     AUTO_BUF(text);
     size_t withheld = take_entries(a, entries, &text), room = workspace_room(workspace, MAX_RESULT_BYTES);
@@ -189,51 +180,34 @@ static void on_listed(void *ctx, const cJSON *answer) {
     if (withheld)
         buf_addf(&text, "[%zu left out, in files that you may not read.]\n", withheld);
     if (text.len)
-        writer_file(&a->text, current_label(a), str_trim_end(buf_str(&text)));
+        writer_file(&a->text, mention.label, str_trim_end(buf_str(&text)));
     else if (!json_first(entries))
-        leave_out(a, answer ? "The editor has nothing for it." : "It works only in the editor.");
-    fetch_next(a);
+        leave_out(a, mention.label,
+                  answer ? "The editor has nothing for it." : "It works only in the editor.");
 }
 
-static void fetch_next(struct attaching *a) {
-    struct task *task = a->task;
-    struct workspace *workspace = &task->session->workspace;
-    if (a->wanted.len > MAX_ATTACHMENTS)
-        task_failf(task, ERROR_SETUP, "the message refers to more than the limit of %d files",
-                   MAX_ATTACHMENTS);
-    if (a->next < a->wanted.len && !task_must_end(task)) {
-        const struct mention *mention = &a->wanted.items[a->next++];
-        AUTO_FREE char *id = xformat("attachment-%s", random_id(6).text);
-        if (mention->tool)
-            dispatch_start_own(workspace, mention->tool, id, mention->args, on_fetched, a);
-        else
-            host_ask(workspace->host, &task->question, "mention/list", json_copy(mention->args), on_listed,
-                     a);
-        return;
-    }
-    if (!task_must_end(task))
-        add_cursor(&a->text, task->session);
-    if (a->text.len)
-        prepare_attach(task->session, buf_str(&a->text));
-    task_wake(task);
-    vec_each (mention, &a->wanted)
-        mention_release(mention);
-    vec_release(&a->wanted);
-    buf_release(&a->text);
-    free(a);
-}
-
-void prepare_attachments(void *ctx) {
-    struct task *task = ctx;
-    struct attaching *a = NEW(struct attaching, .task = task);
+void prepare_attachments(struct task *task) {
+    struct session *session = task->session;
+    struct attaching a = {.task = task};
     AUTO(document_release) struct document missing = {0};
     mentions found = {0};
-    mentions_find(task->session, &session_parse(task->session)->document, &found, &missing);
+    mentions_find(session, &session_parse(session)->document, &found, &missing);
     vec_each (mention, &found)
-        want(a, *mention);
+        want(&a, *mention);
     vec_release(&found);
     if (missing.problems.len)
-        host_notice(task->session->workspace.host, "warn", missing.problems.items[0].message);
-    task_wait(task, NULL, NULL);
-    fetch_next(a);
+        host_notice(session->workspace.host, "warn", missing.problems.items[0].message);
+    for (size_t i = 0; i < a.wanted.len && a.wanted.len <= MAX_ATTACHMENTS && !task_must_end(task); i++)
+        (a.wanted.items[i].tool ? fetch : ask_editor)(&a, a.wanted.items[i]);
+    if (a.wanted.len > MAX_ATTACHMENTS)
+        task_failf(task, ERROR_SETUP, "the message refers to more than the limit of %d files",
+                   MAX_ATTACHMENTS);
+    if (!task_must_end(task))
+        add_cursor(&a.text, session);
+    if (a.text.len)
+        prepare_attach(session, buf_str(&a.text));
+    vec_each (mention, &a.wanted)
+        mention_release(mention);
+    vec_release(&a.wanted);
+    buf_release(&a.text);
 }

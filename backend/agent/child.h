@@ -14,10 +14,10 @@ struct child {
     struct host host;
     struct session_file file;
     struct call *call;
-    VEC(struct relay *) relays;
 };
 
-/* Makes the session, with no text. Otherwise it fails the call and returns false. */
-bool child_open(struct child *child, struct call *call);
+/* Waits for a copy, if it is to be `isolated`, and makes the session, with no text. Otherwise it fails the
+ * call and returns false. */
+bool child_open(struct child *child, struct call *call, bool isolated);
 /* Its task must have ended. */
 void child_close(struct child *child);

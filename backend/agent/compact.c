@@ -4,7 +4,7 @@
 #include "base/path.h"
 #include "base/utf8.h"
 #include "document/writer.h"
-#include "session/oneshot.h"
+#include "session/aside.h"
 #include "session/usage.h"
 
 enum {
@@ -20,16 +20,6 @@ enum {
 struct plan {
     size_t from, to;            /* what the summary replaces */
     size_t request, request_to; /* within that, the user's message that is written again after the summary */
-};
-
-struct compaction {
-    struct task *task;
-    const char *instructions;
-    struct plan plan;
-    struct buf history; /* as plain text */
-    size_t done, stage_len, stage_limit;
-    struct buf summary;
-    struct oneshot oneshot;
 };
 
 static bool has_kind(const struct document *document, size_t from, size_t to, enum block_kind kind) {
@@ -224,11 +214,10 @@ static void reopen(struct buf *out, const struct document *document, const struc
     }
 }
 
-static void add_replacement(struct buf *out, const struct compaction *c) {
-    const struct session *session = c->task->session;
+static void add_replacement(struct buf *out, const struct session *session, const struct plan *plan,
+                            struct str summary) {
     const struct document *document = &session->snapshot.document;
     const struct block *blocks = document->blocks.items;
-    const struct plan *plan = &c->plan;
     AUTO(strings_release) struct strings turns = {0};
     AUTO_BUF(skills);
     document_turns(document, plan->from, open_turns(document, plan), &turns);
@@ -241,130 +230,92 @@ static void add_replacement(struct buf *out, const struct compaction *c) {
         writer_heading(out, ROLE_USER);
     add_skills(&skills, session, plan);
     buf_add(out, buf_str(&skills));
-    writer_region(out, "summary", attributes, buf_str(&c->summary));
+    writer_region(out, "summary", attributes, summary);
     if (repeated_request(document, plan).len)
         buf_addf(out, "\n\n%.*s", STR_ARGS(repeated_request(document, plan)));
     reopen(out, document, plan, within_a_message ? blocks[plan->from].role : ROLE_USER);
 }
 
-static void apply(struct compaction *c, struct error *err) {
-    struct session *session = c->task->session;
+static bool apply(struct session *session, struct plan plan, struct str summary, struct error *err) {
     const struct snapshot *now =
-        session_parse(session);   /* a title may have moved the text, but not its blocks */
-    session->has_started = false; /* the summary may lose what its hooks added */
+        session_parse(session); /* a title may have moved the text, but not its blocks */
     AUTO_FREE char *archive =
         xformat("%s/archive/%s.md", session->workspace.store.folder, hash_hex(buf_str(&now->text), 12).text);
     if (!file_write(archive, buf_str(&now->text), PRIVATE_FILE, err) ||
         !workspace_log(&session->workspace, "compaction", json_object("archive", json_string(archive)), err))
-        return;
+        return false;
     AUTO_BUF(replacement);
-    add_replacement(&replacement, c);
-    struct str old = source_of(&now->document, c->plan.from, c->plan.to);
+    add_replacement(&replacement, session, &plan, summary);
+    session_replace(session, source_of(&now->document, plan.from, plan.to),
+                    str_trim_start(buf_str(&replacement)));
+    session->has_started = false; /* the summary may lose what its hooks added */
     visited_release(&session->workspace.visited);
-    transcript_splice(&session->transcript, snapshot_offset(now, old), old.len,
-                      str_trim_start(buf_str(&replacement)));
     context_calibrate(session, 0);
     session_parse(session);
     host_notice(session->workspace.host, "info", "The history is now a summary; the old text is archived");
+    return true;
 }
 
-static void finish(struct compaction *c, const struct error *err) {
-    if (err->kind)
-        task_failf(c->task, err->kind, "cannot summarise the history, which is unchanged: %s", err->message);
-    buf_release(&c->history);
-    buf_release(&c->summary);
-    task_wake(c->task);
-    free(c);
-}
-
-static void on_summary(void *ctx, const struct response *response, struct str text);
-
-static void start_stage(struct compaction *c) {
-    struct session *session = c->task->session;
-    struct str piece = utf8_head(str_from(buf_str(&c->history), c->done), c->stage_limit);
-    AUTO_BUF(text);
-    c->stage_len = piece.len;
-    if (c->summary.len)
-        buf_addf(&text, "<summary of=\"what came before\">\n%s\n</summary>\n\n", c->summary.data);
-    buf_addf(&text, "<transcript>\n%.*s\n</transcript>\n\nWrite the summary now.", STR_ARGS(str_trim(piece)));
-    if (c->instructions)
-        buf_addf(&text, " %s", c->instructions);
-    struct oneshot_question question = {session->model, "prompts/summary.md", buf_str(&text), "low",
-                                        &session->workspace};
-    oneshot_start(&c->oneshot, &question, on_summary, c);
-}
-
-static void on_summary(void *ctx, const struct response *response, struct str text) {
-    struct compaction *c = ctx;
-    struct error err = response->error;
-    session_account(c->task->session, c->task->session->model, "summary", &response->billed);
-    if (task_must_end(c->task)) {
-        error_set(&err, ERROR_CANCELLED, "stopped");
-    } else if (err.kind == ERROR_OVERFLOW && c->stage_len > MIN_STAGE_BYTES) {
-        c->stage_limit = c->stage_len / 2;
-        start_stage(c);
-        return;
-    } else if (!err.kind && (response->stop != STOP_END || !str_trim(text).len)) {
-        error_set(&err, ERROR_FAILED,
-                  "the model's summary was empty or cut off. Try again, or make room with :AgentClear");
-    } else if (!err.kind) {
-        buf_clear(&c->summary);
-        buf_add(&c->summary, text);
-        c->done += c->stage_len;
-        if (c->done < c->history.len) {
-            start_stage(c);
-            return;
-        }
-        apply(c, &err);
-    }
-    finish(c, &err);
-}
-
-static void cancel(void *oneshot) {
-    oneshot_cancel(oneshot);
-}
-
-static void start(struct task *task, struct plan plan, const char *instructions) {
+/* Each stage has the summary so far and the next piece of `history`. */
+static bool summarise(struct task *task, struct str history, const char *instructions, struct buf *summary,
+                      struct error *err) {
     struct session *session = task->session;
     size_t fitting = (size_t)session->model->context * BYTES_PER_TOKEN * STAGE_PERCENT_OF_CONTEXT / 100;
-    struct compaction *c = NEW(struct compaction, .task = task, .instructions = instructions, .plan = plan,
-                               .stage_limit = fitting ? GREATER(fitting, MIN_STAGE_BYTES) : SIZE_MAX);
+    size_t limit = fitting ? GREATER(fitting, MIN_STAGE_BYTES) : SIZE_MAX;
+    while (history.len && !err->kind) {
+        struct str piece = utf8_head(history, limit);
+        struct aside aside = {session->model, "summary", "low", .workspace = &session->workspace};
+        AUTO_BUF(text);
+        if (summary->len)
+            buf_addf(&text, "<summary of=\"what came before\">\n%s\n</summary>\n\n", summary->data);
+        buf_addf(&text, "<transcript>\n%.*s\n</transcript>\n\nWrite the summary now.",
+                 STR_ARGS(str_trim(piece)));
+        if (instructions)
+            buf_addf(&text, " %s", instructions);
+        const struct response *response = aside_ask(&aside, task, buf_str(&text));
+        session_account(session, session->model, "summary", &response->billed);
+        if (task_must_end(task)) {
+            error_set(err, ERROR_CANCELLED, "stopped");
+        } else if (response->error.kind == ERROR_OVERFLOW && piece.len > MIN_STAGE_BYTES) {
+            limit = piece.len / 2;
+        } else if (response->error.kind) {
+            *err = response->error;
+        } else if (response->stop != STOP_END || !str_trim(buf_str(&aside.answer)).len) {
+            error_set(err, ERROR_FAILED,
+                      "the model's summary was empty or cut off. Try again, or make room with :AgentClear");
+        } else {
+            buf_move(summary, &aside.answer);
+            history = str_from(history, piece.len);
+        }
+        buf_release(&aside.answer);
+    }
+    return !err->kind;
+}
+
+static void compact(struct task *task, struct plan plan, const char *instructions) {
+    struct error err = {0};
+    AUTO_BUF(history);
+    AUTO_BUF(summary);
     for (size_t i = plan.from; i < plan.to; i++)
-        add_history(&c->history, &session->snapshot.document.blocks.items[i]);
-    session_tell_activity(session, "compacting");
-    task_wait(task, cancel, &c->oneshot);
-    start_stage(c);
+        add_history(&history, &task->session->snapshot.document.blocks.items[i]);
+    session_tell_activity(task->session, "compacting");
+    if (!summarise(task, buf_str(&history), instructions, &summary, &err) ||
+        !apply(task->session, plan, buf_str(&summary), &err))
+        task_failf(task, err.kind, "cannot summarise the history, which is unchanged: %s", err.message);
 }
 
 void compact_open_turn(struct task *task) {
-    start(task, make_plan(&session_parse(task->session)->document, true), NULL);
+    compact(task, make_plan(&session_parse(task->session)->document, true), NULL);
 }
 
-struct compact_task {
-    struct task task;
-    char *instructions;
-    struct stretch wanted;
-};
-
-static void run(void *ctx) {
-    struct compact_task *compact = ctx;
-    const struct document *document = &session_parse(compact->task.session)->document;
-    struct plan plan = narrow_plan(document, make_plan(document, false), compact->wanted);
+void compact_run(struct task *task, const cJSON *range, const char *instructions) {
+    struct stretch wanted = range ? session_stretch(task->session, range) : (struct stretch){0, SIZE_MAX};
+    if (!task_open(task, true))
+        return;
+    const struct document *document = &session_parse(task->session)->document;
+    struct plan plan = narrow_plan(document, make_plan(document, false), wanted);
     if (is_worthwhile(document, plan))
-        start(&compact->task, plan, compact->instructions);
+        compact(task, plan, instructions);
     else
-        task_failf(&compact->task, ERROR_SETUP, "there is no history to summarise%s",
-                   compact->wanted.to == SIZE_MAX ? "" : " in those lines");
-}
-
-static void release(void *ctx) {
-    free(((struct compact_task *)ctx)->instructions);
-}
-
-void compact_start(struct session *session, struct stretch wanted, const char *instructions,
-                   task_done_fn *on_done, void *ctx) {
-    static const struct step steps[] = {{.run = task_open}, {.run = run}, {task_close, true}};
-    struct compact_task *compact =
-        NEW(struct compact_task, {.steps = steps, .release = release}, xstrdup(instructions), wanted);
-    task_start(&compact->task, session, on_done, ctx);
+        task_failf(task, ERROR_SETUP, "there is no history to summarise%s", range ? " in those lines" : "");
 }

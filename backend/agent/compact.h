@@ -7,8 +7,8 @@
 
 /* Whether the last parse has enough history to summarise, beside the request that is being answered. */
 bool compact_is_possible(const struct session *session);
-/* The rest of a step of a running turn, whose request is kept as it is. Without a summary the task fails. */
+/* A step of a running turn, whose request is kept as it is. Without a summary the task fails. */
 void compact_open_turn(struct task *task);
-/* As a task of its own, for the history within `wanted`. `instructions` may be NULL. */
-void compact_start(struct session *session, struct stretch wanted, const char *instructions,
-                   task_done_fn *on_done, void *ctx);
+/* The whole of a task, for the history in a `range` of lines, {first, last}. That and `instructions` may be
+ * NULL. */
+void compact_run(struct task *task, const cJSON *range, const char *instructions);

@@ -6,8 +6,9 @@
 #include "changes/repository.h"
 #include "config/gitconfig.h"
 #include "config/paths.h"
+#include "io/fiber.h"
 #include "io/work.h"
-#include "project/ignore.h"
+#include "project/walk.h"
 #include "sandbox/bwrap/bwrap.h"
 
 #include <errno.h>
@@ -91,10 +92,11 @@ static bool borrow_objects(struct copy *c, const char *objects, const char *git)
 
 /* If the folder `name` is a work tree, be it linked or a submodule, its copy gets a plain git folder. */
 static bool copy_repository(struct copy *c, const char *name) {
-    AUTO_FREE char *work_tree = path_resolve_in(c->original.root, name),
-                   *objects = original_objects(&c->original, name);
+    bool has_git = file_exists(path_format("%s/%s/.git", c->restore.root, name).text);
+    AUTO_FREE char *objects = has_git ? original_objects(&c->original, name) : NULL;
     if (!objects)
         return true;
+    AUTO_FREE char *work_tree = path_resolve_in(c->original.root, name);
     AUTO_FREE char *common = path_parent(objects), *linked = git_follow(work_tree, ".git");
     AUTO_FREE char *git = xformat("%s/%s/.git", c->path, name), *config = path_join(common, "config");
     const char *own = linked ? linked : common;
@@ -115,40 +117,22 @@ static bool copy_repository(struct copy *c, const char *name) {
     return copied && write_in(c, git, "config", buf_str(&settings));
 }
 
-static bool copy_folder(struct copy *c, struct ignore *ignore, const char *path, enum ignoring ignoring);
-
-static bool copy_entry(struct copy *c, struct ignore *ignore, const char *from, enum ignoring around) {
-    const char *name = path_relative(from, ignore->root);
-    AUTO_FREE char *to = path_join(c->path, name);
+static bool copy_entry(void *ctx, const struct walk_entry *entry) {
+    struct copy *c = ctx;
+    AUTO_FREE char *to = path_join(c->path, entry->relative);
     struct stat info;
-    if (streq(path_name(from), ".git") || places_find(&c->closed, from) || lstat(from, &info) < 0)
+    if (streq(entry->name, ".git") || places_find(&c->closed, entry->path) || lstat(entry->path, &info) < 0)
         return true;
-    bool is_folder = S_ISDIR(info.st_mode);
-    if (!is_folder && info.st_size <= SMALL_BYTES)
-        return copy_file(c, from, to, &info);
-    enum ignoring ignoring = ignore_judge(ignore, name, is_folder, around);
-    bool borrowed = should_borrow(c, from, ignoring == IGNORE_ALL);
+    if (!entry->is_folder && info.st_size <= SMALL_BYTES)
+        return copy_file(c, entry->path, to, &info);
+    enum ignoring ignoring = walk_judge(entry);
+    bool borrowed = should_borrow(c, entry->path, ignoring == IGNORE_ALL);
     if (borrowed)
-        strings_add(&c->original.borrowed, name);
-    if (!is_folder)
-        return borrowed || copy_file(c, from, to, &info);
-    return file_make_folders(to, 0777, &c->error) && (borrowed || copy_folder(c, ignore, from, ignoring));
-}
-
-static bool copy_folder(struct copy *c, struct ignore *ignore, const char *path, enum ignoring ignoring) {
-    AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    AUTO(strings_release) struct strings names = {0};
-    const char *root = ignore->root;
-    struct ignore_mark mark =
-        ignore_enter(ignore, folder, streq(path, root) ? 0 : strlen(path_relative(path, root)) + 1);
-    file_list(path, &names);
-    bool copied = !strings_has(&names, ".git") || copy_repository(c, path_relative(path, root));
-    for (size_t i = 0; copied && i < names.len; i++) {
-        AUTO_FREE char *child = path_join(path, names.items[i]);
-        copied = copy_entry(c, ignore, child, ignoring);
-    }
-    ignore_leave(ignore, mark);
-    return copied;
+        strings_add(&c->original.borrowed, entry->relative);
+    if (!entry->is_folder)
+        return borrowed || copy_file(c, entry->path, to, &info);
+    return file_make_folders(to, 0777, &c->error) &&
+           (borrowed || (copy_repository(c, entry->relative) && walk_into(entry, ignoring)));
 }
 
 bool copy_put(struct copy *c, const char *path, const struct version *version) {
@@ -168,7 +152,7 @@ static void fill(void *ctx) {
     const char *root = c->restore.root;
     AUTO(ignore_release) struct ignore ignore;
     ignore_init(&ignore, root);
-    bool filled = copy_folder(c, &ignore, root, IGNORE_NOTHING);
+    bool filled = copy_repository(c, ".") && walk_project(&ignore, copy_entry, c);
     vec_each (text, &c->restore.plan.unsaved)
         if (filled && text->version.mode && path_within(text->path, root) &&
             !places_find(&c->closed, text->path))
@@ -251,33 +235,11 @@ static cJSON *narrowed_settings(const struct copy *c) {
     return values;
 }
 
-static void finish(void *ctx) {
-    struct copy *c = ctx;
-    strings_release(&c->restore.back);
-    strings_release(&c->restore.forward);
-    c->restore.plan.force = false;
-    if (!c->error.kind && file_make_folders(c->cwd, 0777, &c->error)) {
-        AUTO_JSON cJSON *values = narrowed_settings(c);
-        c->project = project_open_fixed(c->path, values);
-        c->project->original = c->original;
-        c->original = (struct original){0};
-    }
-    c->on_done(c->ctx);
-}
-
-static void on_planned(void *ctx) {
-    struct copy *c = ctx;
-    c->error = c->restore.error;
-    if (c->error.kind)
-        finish(c);
-    else
-        work_start(fill, finish, c);
-}
-
 /* Secret names are secret in the copy too. What is secret only where it now lies is left out. */
-static void on_surveyed(void *ctx) {
-    struct copy *c = ctx;
-    const struct project *project = c->from->project;
+static void find_secrets(struct copy *c) {
+    struct project *project = c->from->project;
+    project_survey(project, fiber_wake, fiber_self());
+    fiber_wait();
     vec_each (path, &project->places.secret)
         if (path_within(*path, project->root))
             strings_add(&c->closed, *path);
@@ -286,38 +248,51 @@ static void on_surveyed(void *ctx) {
             strings_add(&c->closed, *path);
     vec_each (path, &project->found.secrets)
         strings_add(places_is_packaged(project->root, *path) ? &c->closed : &c->secrets, *path);
+}
+
+static void on_probed(void *fiber, struct process_result *result) {
+    fiber_pass(fiber, result);
+}
+
+static bool copy_files(struct copy *c) {
+    bwrap_try_layer(c->path, on_probed, fiber_self());
+    c->can_layer = ((struct process_result *)fiber_wait())->code == 0;
+    find_secrets(c);
     c->restore.plan.force = true;
-    restore_plan(&c->restore, on_planned, c);
+    restore_plan(&c->restore);
+    c->restore.plan.force = false;
+    c->error = c->restore.error;
+    if (!c->error.kind)
+        fiber_work(fill, c);
+    strings_release(&c->restore.back);
+    strings_release(&c->restore.forward);
+    return !c->error.kind && file_make_folders(c->cwd, 0777, &c->error);
 }
 
-static void on_probed(void *ctx, struct process_result *result) {
-    struct copy *c = ctx;
-    c->can_layer = result->code == 0;
-    project_survey(c->from->project, on_surveyed, c);
-}
-
-void copy_create(struct copy *c, struct workspace *from, callback_fn *on_done, void *ctx) {
+bool copy_create(struct copy *c, struct workspace *from) {
     const struct guard *guard = &from->guard;
     AUTO_FREE char *folder = paths_data("worktrees");
     *c = (struct copy){{from->host, c->restore.back, c->restore.forward, .guard = guard},
                        path_join(folder, random_id(10).text),
                        .from = from,
-                       .lock = -1,
-                       .on_done = on_done,
-                       .ctx = ctx};
+                       .lock = -1};
     c->cwd = path_resolve(c->path, path_relative(guard->cwd, guard->root));
     c->original.root = xstrdup(guard->original ? guard->original->root : guard->root);
     if (guard->original) /* a copy of a copy borrows the same */
         strings_add_list(&c->original.borrowed, &guard->original->borrowed);
     if (guard->places->too_broad || path_within(folder, guard->root))
-        error_set(&c->error, ERROR_FAILED, "%s is too broad to copy; work in a project's own folder",
-                  guard->root);
-    if (c->error.kind || !file_make_folders(c->path, PRIVATE_FOLDER, &c->error)) {
-        defer(finish, c);
-        return;
-    }
+        return error_set(&c->error, ERROR_FAILED, "%s is too broad to copy; work in a project's own folder",
+                         guard->root);
+    if (!file_make_folders(c->path, PRIVATE_FOLDER, &c->error))
+        return false;
     c->lock = file_lock(c->path, 0);
-    bwrap_try_layer(c->path, on_probed, c);
+    if (!copy_files(c))
+        return false;
+    AUTO_JSON cJSON *values = narrowed_settings(c);
+    c->project = project_open_fixed(c->path, values);
+    c->project->original = c->original;
+    c->original = (struct original){0};
+    return true;
 }
 
 void copy_release(struct copy *c) {
@@ -333,5 +308,4 @@ void copy_release(struct copy *c) {
         work_remove_tree(c->path);
     free(c->path);
     free(c->cwd);
-    *c = (struct copy){0};
 }

@@ -22,12 +22,10 @@ struct copy {
     struct strings closed, secrets; /* the paths that are left out, and those that may not be borrowed */
     bool can_layer;
     int lock; /* held while it is in use, so that a copy that a crash left behind can be told */
-    callback_fn *on_done;
-    void *ctx;
 };
 
-/* on_done runs exactly once, never before this returns; `error` then says whether it failed. */
-void copy_create(struct copy *copy, struct workspace *from, callback_fn *on_done, void *ctx);
+/* Waits. On failure, `error` says why. */
+bool copy_create(struct copy *copy, struct workspace *from);
 /* Gives the copy this version of the file that is at `path` in the project. Builds see it as changed. */
 bool copy_put(struct copy *copy, const char *path, const struct version *version);
 /* Removes the copy, unless it is kept. */
@@ -36,8 +34,8 @@ void copy_release(struct copy *copy);
 /* Bringing work back. Ignored files and git's own stay in the copy. */
 
 /* Merges what `turns` changed into the project, as a checkpoint of `call`, and adds what happened to its
- * result. If any file conflicts, nothing is brought and the copy is `kept`. on_done gets the call. */
-void copy_merge(struct copy *copy, const struct strings *turns, struct call *call, callback_fn *on_done);
+ * result. If any file conflicts, nothing is brought and the copy is `kept`. It waits. */
+void copy_merge(struct copy *copy, const struct strings *turns, struct call *call);
 /* Records what `turn` changed as the changes of `author`, which are not yet in the project's files. Sets
  * `committed` if the turn also moved a branch or a tag. It blocks. */
 bool copy_record(const struct copy *copy, const char *turn, const struct author *author, bool *committed,

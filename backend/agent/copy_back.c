@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "call/record.h"
 #include "changes/repository.h"
+#include "io/fiber.h"
 #include "project/ignore.h"
 #include "store/cleanup.h"
 
@@ -55,16 +56,6 @@ bool copy_record(const struct copy *c, const char *turn, const struct author *au
     return !work.len || checkpoint_flush(&checkpoint, err);
 }
 
-struct merge {
-    struct copy *copy;
-    struct strings turns;
-    struct call *call;
-    callback_fn *on_done;
-};
-
-/* One merges at a time, the first, so that each plan is for what the one before has left. */
-static VEC(struct merge *) queue;
-
 /* In `ask` mode the user has already seen each change, in the copy. */
 static bool may_write(const struct guard *guard, char *path) {
     struct guard relaxed = *guard;
@@ -86,19 +77,20 @@ static bool add_to_plan(const struct copy *c, const struct change_record *first,
     return true;
 }
 
-static void work_out(const struct merge *m, struct plan *plan, struct buf *problems) {
-    const struct guard *guard = &m->copy->from->guard;
+static void work_out(struct copy *c, const struct strings *turns, struct buf *problems) {
+    const struct guard *guard = &c->from->guard;
+    struct plan *plan = &c->restore.plan;
     AUTO(change_records_release) change_records records = {0};
     struct error err = {0};
     bool committed = false;
-    vec_each (turn, &m->turns)
-        if (!read_work(m->copy, *turn, &records, &committed, &err))
+    vec_each (turn, turns)
+        if (!read_work(c, *turn, &records, &committed, &err))
             buf_addf(problems, "\n%s", err.message);
     change_records_sort(&records);
     vec_each (record, &records) {
         bool first = record == records.items || !streq(record[-1].path, record->path);
-        if (first && !add_to_plan(m->copy, record, plan))
-            buf_addf(problems, "\n%s could not be recorded", path_relative(record->path, m->copy->path));
+        if (first && !add_to_plan(c, record, plan))
+            buf_addf(problems, "\n%s could not be recorded", path_relative(record->path, c->path));
     }
     plan_finish(plan);
     vec_each (file, &plan->files)
@@ -107,68 +99,45 @@ static void work_out(const struct merge *m, struct plan *plan, struct buf *probl
                      file->obstacle ? "was changed in the project too" : "is protected");
 }
 
-static void on_planned(void *ctx);
-
-static void finish(struct merge *m, const char *names, const struct buf *problems) {
-    buf_addf(&m->call->result, "\n\n[Merged: %s]", names ? names : "nothing");
-    if (problems->len) {
-        AUTO_FREE char *mark = xformat("%s" CLEANUP_KEEP_SUFFIX, m->copy->path);
-        m->copy->kept = true;
-        file_write(mark, str_of(""), PRIVATE_FILE, NULL);
-        buf_addf(&m->call->result, "\nConflict:%s\nIts work is kept in %s", problems->data, m->copy->path);
-    }
-    vec_remove(&queue, 0);
-    if (queue.len)
-        restore_plan(&queue.items[0]->copy->restore, on_planned, queue.items[0]);
-    else
-        vec_release(&queue);
-    m->on_done(m->call);
-    strings_release(&m->turns);
-    free(m);
-}
-
-static void on_written(void *ctx) {
-    struct merge *m = ctx;
-    AUTO_BUF(problems);
-    AUTO_BUF(names);
-    vec_each (file, &m->copy->restore.plan.files) {
-        const char *name = path_relative(file->path, m->call->workspace->cwd);
-        if (file->obstacle)
-            buf_addf(&problems, "\n%s: %s", name, file->obstacle);
-        else if (plan_mentions(file))
-            buf_addf(&names, "%s%s%s", names.len ? ", " : "", name,
-                     file->unsaved ? " (in its unsaved buffer)" : "");
-    }
-    finish(m, names.data, &problems);
-}
-
-/* The plan is empty so far, but knows the unsaved buffers. */
-static void on_planned(void *ctx) {
-    struct merge *m = ctx;
-    struct plan *plan = &m->copy->restore.plan;
+static void write_plan(struct copy *c, struct call *call, struct buf *names, struct buf *problems) {
     struct checkpoint checkpoint;
-    AUTO_BUF(problems);
-    work_out(m, plan, &problems);
-    if (problems.len || !plan->files.len) {
-        finish(m, NULL, &problems);
-        return;
-    }
-    if (record_begin(m->call, &checkpoint)) {
-        plan_keep(plan, &checkpoint);
-        struct error err = {0};
-        if (!record_commit(m->call, &checkpoint, &err)) {
-            buf_addf(&problems, "\n%s", err.message);
-            finish(m, NULL, &problems);
+    struct error err = {0};
+    if (record_begin(call, &checkpoint)) {
+        plan_keep(&c->restore.plan, &checkpoint);
+        if (!record_commit(call, &checkpoint, &err)) {
+            buf_addf(problems, "\n%s", err.message);
             return;
         }
     }
-    restore_write(&m->copy->restore, on_written, m);
+    restore_apply(&c->restore, NULL, str_of(""));
+    vec_each (file, &c->restore.plan.files) {
+        const char *name = path_relative(file->path, call->workspace->cwd);
+        if (file->obstacle)
+            buf_addf(problems, "\n%s: %s", name, file->obstacle);
+        else if (plan_mentions(file))
+            buf_addf(names, "%s%s%s", names->len ? ", " : "", name,
+                     file->unsaved ? " (in its unsaved buffer)" : "");
+    }
 }
 
-void copy_merge(struct copy *copy, const struct strings *turns, struct call *call, callback_fn *on_done) {
-    struct merge *m = NEW(struct merge, copy, .call = call, .on_done = on_done);
-    strings_add_list(&m->turns, turns);
-    vec_push(&queue, m);
-    if (queue.len == 1)
-        restore_plan(&copy->restore, on_planned, m);
+void copy_merge(struct copy *copy, const struct strings *turns, struct call *call) {
+    /* One fiber merges at a time, the first, so that each plan is for what the one before has left. */
+    static VEC(void *) queue;
+    AUTO_BUF(names);
+    AUTO_BUF(problems);
+    vec_push(&queue, fiber_self());
+    if (queue.len > 1)
+        fiber_wait();
+    restore_plan(&copy->restore); /* an empty plan, which knows the unsaved buffers */
+    work_out(copy, turns, &problems);
+    if (!problems.len && copy->restore.plan.files.len)
+        write_plan(copy, call, &names, &problems);
+    vec_remove(&queue, 0);
+    if (queue.len)
+        defer(fiber_wake, queue.items[0]);
+    buf_addf(&call->result, "\n\n[Merged: %s]", names.len ? names.data : "nothing");
+    if ((copy->kept = problems.len)) {
+        file_write(path_format("%s" CLEANUP_KEEP_SUFFIX, copy->path).text, str_of(""), PRIVATE_FILE, NULL);
+        buf_addf(&call->result, "\nConflict:%s\nIts work is kept in %s", problems.data, copy->path);
+    }
 }

@@ -13,26 +13,20 @@ enum {
     MAX_PROMPT_BYTES = 1 << 20
 };
 
-static void on_settled(void *ctx) {
-    struct task *task = ctx;
-    if (!task_must_end(task))
-        mcp_leases_pin(&task->session->workspace.servers);
-    session_choose_tools(task->session);
-    task_wake(task);
-}
-
 static void stop_waiting(void *leases) {
     mcp_leases_stop_waiting(leases);
 }
 
-void prepare_mcp_tools(void *ctx) {
-    struct task *task = ctx;
+void prepare_mcp_tools(struct task *task) {
     struct workspace *workspace = &task->session->workspace;
     if (!workspace->servers.len || task->session->dry)
         return;
     mcp_leases_start(&workspace->servers, workspace->host);
-    mcp_leases_wait(&workspace->servers, PATIENCE_MS, false, on_settled, task);
+    mcp_leases_wait(&workspace->servers, PATIENCE_MS, false, fiber_wake, fiber_self());
     task_wait(task, stop_waiting, &workspace->servers);
+    if (!task_must_end(task))
+        mcp_leases_pin(&workspace->servers);
+    session_choose_tools(task->session);
 }
 
 /* Prompts */
@@ -117,13 +111,6 @@ static bool fill_arguments(cJSON *arguments, const cJSON *declared, struct str r
     return !next_unset(declared, arguments, true);
 }
 
-/* The lines are taken from the last, so that a server's text cannot add to those that are left. */
-struct fetching {
-    struct task *task;
-    size_t left;
-    const struct mcp_lease *lease; /* of the current line */
-};
-
 struct prompt_line {
     struct str text; /* in the session's last parse */
     const struct mcp_lease *lease;
@@ -153,109 +140,95 @@ static size_t find_lines(struct session *session, size_t most, struct prompt_lin
     return count;
 }
 
-static struct prompt_line current_line(const struct fetching *e) {
-    struct prompt_line line = {0};
-    find_lines(e->task->session, e->left, &line);
-    return line;
-}
+struct request_state {
+    void *fiber;
+    struct error *err;
+};
 
-static void expand_next(struct fetching *e);
-
-static void fail_at_line(struct fetching *e, const char *why) {
-    struct task *task = e->task;
-    const char *start = current_line(e).text.data;
-    if (!task_must_end(task)) {
-        task->outcome.line = str_count(str_between(task->session->snapshot.text.data, start), '\n') + 1;
-        task_failf(task, ERROR_SETUP, "line %zu: %s", task->outcome.line, why);
-    }
-    expand_next(e);
-}
-
-static void on_prompt(void *ctx, const cJSON *result, const struct error *err) {
-    struct fetching *e = ctx;
-    struct session *session = e->task->session;
-    AUTO_BUF(text);
-    AUTO_BUF(escaped);
-    json_each (message, json_get(result, "messages")) {
-        buf_adds(&text, text.len ? "\n\n" : "");
-        buf_adds(&text, streq(json_get_string(message, "role"), "assistant") ? "Assistant:" : "");
-        mcp_content_add(&text, json_get(message, "content"), NULL);
-    }
-    if (!result) {
-        fail_at_line(e, err->message);
-    } else if (!str_trim(buf_str(&text)).len || text.len > MAX_PROMPT_BYTES) {
-        fail_at_line(e, "the server's prompt is empty, or larger than the limit of 1 MB");
-    } else {
-        AUTO_BUF(lines);
-        buf_add_replacing(&lines, buf_str(&text), "\r\n", str_of("\n"));
-        utf8_repair(&lines);
-        syntax_escape(&escaped, syntax_trim_prose(buf_str(&lines)), false);
-        struct str line = current_line(e).text;
-        transcript_splice(&session->transcript, snapshot_offset(&session->snapshot, line), line.len,
-                          buf_str(&escaped));
-        e->left--;
-        expand_next(e);
-    }
+static void on_result(void *ctx, const cJSON *result, const struct error *err) {
+    struct request_state *state = ctx;
+    if (!result)
+        *state->err = *err;
+    fiber_pass(state->fiber, result);
 }
 
 static void cancel_request(void *request) {
     mcp_request_cancel(request);
 }
 
-static void send_request(struct fetching *e, const char *method, cJSON *params, mcp_done_fn *on_done) {
-    struct mcp_request *request =
-        mcp_request_start(&(struct mcp_request_options){.lease = e->lease,
-                                                        .host = e->task->session->workspace.host,
-                                                        .method = method,
-                                                        .params = params,
-                                                        .on_done = on_done,
-                                                        .ctx = e});
-    task_wait(e->task, cancel_request, request);
+/* Takes `params`. The result, which is NULL on failure, lasts until the next wait. */
+static const cJSON *ask_server(struct task *task, const struct mcp_lease *lease, const char *method,
+                               cJSON *params, struct error *err) {
+    struct request_state state = {fiber_self(), err};
+    struct mcp_request_options options = {lease,  task->session->workspace.host, method,
+                                          params, .on_done = on_result,          .ctx = &state};
+    return task_wait(task, cancel_request, mcp_request_start(&options));
 }
 
-static void on_listed(void *ctx, const cJSON *listing, const struct error *err) {
-    struct fetching *e = ctx;
-    const char *server = e->lease->subscription.server->name;
-    struct str rest = str_trim(str_from(current_line(e).text, strlen("/:") + strlen(server)));
+/* The parameters of `prompts/get` for what follows `/server:`; or NULL. */
+static cJSON *parameters_of(struct str rest, const char *server, const cJSON *prompts, struct error *err) {
     AUTO_FREE char *name = str_dup(slash_take_word(&rest));
-    const cJSON *prompt = mcp_listing_find(json_get(listing, "prompts"), name);
+    const cJSON *prompt = mcp_listing_find(prompts, name);
     AUTO_JSON cJSON *arguments = cJSON_CreateObject();
     AUTO_BUF(why);
-    if (!listing || task_must_end(e->task)) {
-        fail_at_line(e, err->message);
-    } else if (!prompt) {
-        buf_addf(&why, "MCP server \"%s\" has no prompt `%.80s`; it has:", server, name);
-        json_each (other, json_get(listing, "prompts"))
-            buf_addf(&why, " %s", json_get_string(other, "name"));
-        buf_adds(&why, json_first(json_get(listing, "prompts")) ? "" : " none");
-        fail_at_line(e, why.data);
-    } else if (!fill_arguments(arguments, json_get(prompt, "arguments"), rest)) {
+    if (prompt && fill_arguments(arguments, json_get(prompt, "arguments"), rest))
+        return json_object("name", json_string(name), "arguments", json_copy(arguments));
+    if (prompt) {
         buf_addf(&why, "the usage is /%s:%s", server, name);
         add_hint(&why, prompt);
-        fail_at_line(e, why.data);
     } else {
-        send_request(e, "prompts/get",
-                     json_object("name", json_string(name), "arguments", json_copy(arguments)), on_prompt);
+        buf_addf(&why, "MCP server \"%s\" has no prompt `%.80s`; it has:%s", server, name,
+                 json_first(prompts) ? "" : " none");
+        json_each (other, prompts)
+            buf_addf(&why, " %s", json_get_string(other, "name"));
     }
+    error_set(err, ERROR_SETUP, "%s", why.data);
+    return NULL;
 }
 
-static void expand_next(struct fetching *e) {
-    if (e->left && !task_must_end(e->task)) {
-        e->lease = current_line(e).lease;
-        send_request(e, NULL, NULL, on_listed);
-    } else {
-        task_wake(e->task);
-        free(e);
+/* Adds the server's text for the line, as document text. */
+static bool fetch_prompt(struct task *task, struct prompt_line line, struct buf *out, struct error *err) {
+    const char *server = line.lease->subscription.server->name;
+    AUTO_FREE char *rest = str_dup(str_trim(str_from(line.text, strlen("/:") + strlen(server))));
+    const cJSON *listing = ask_server(task, line.lease, NULL, NULL, err);
+    cJSON *params = listing && !task_must_end(task)
+                        ? parameters_of(str_of(rest), server, json_get(listing, "prompts"), err)
+                        : NULL;
+    const cJSON *result = params ? ask_server(task, line.lease, "prompts/get", params, err) : NULL;
+    AUTO_BUF(text);
+    if (!result)
+        return false;
+    json_each (message, json_get(result, "messages")) {
+        buf_adds(&text, text.len ? "\n\n" : "");
+        buf_adds(&text, streq(json_get_string(message, "role"), "assistant") ? "Assistant:" : "");
+        mcp_content_add(&text, json_get(message, "content"), NULL);
     }
+    if (!str_trim(buf_str(&text)).len || text.len > MAX_PROMPT_BYTES)
+        return error_set(err, ERROR_SETUP, "the server's prompt is empty, or larger than the limit of 1 MB");
+    buf_replace(&text, "\r\n", "\n");
+    utf8_repair(&text);
+    syntax_escape(out, syntax_trim_prose(buf_str(&text)), false);
+    return true;
 }
 
-void prepare_mcp_prompts(void *ctx) {
-    struct task *task = ctx;
+/* The lines are taken from the last, so that a server's text cannot add to those that are left. */
+void prepare_mcp_prompts(struct task *task) {
     struct session *session = task->session;
-    size_t count =
-        session->workspace.servers.len ? find_lines(session, SIZE_MAX, &(struct prompt_line){0}) : 0;
-    if (count && session->dry)
-        host_notice(session->workspace.host, "warn", "A server's prompt is fetched only by a real send");
-    else if (count)
-        expand_next(NEW(struct fetching, .task = task, .left = count));
+    struct prompt_line line = {0};
+    size_t left = session->workspace.servers.len ? find_lines(session, SIZE_MAX, &line) : 0;
+    if (left && session->dry)
+        host_warn(session->workspace.host, "A server's prompt is fetched only by a real send");
+    for (; left && !session->dry && !task_must_end(task); left--) {
+        struct error err = {0};
+        AUTO_BUF(text);
+        find_lines(session, left, &line);
+        bool fetched = fetch_prompt(task, line, &text, &err);
+        find_lines(session, left, &line); /* a title may have moved it */
+        if (fetched) {
+            session_replace(session, line.text, buf_str(&text));
+        } else if (!task_must_end(task)) {
+            task->line = str_count(str_between(session->snapshot.text.data, line.text.data), '\n') + 1;
+            task_failf(task, ERROR_SETUP, "line %zu: %s", task->line, err.message);
+        }
+    }
 }

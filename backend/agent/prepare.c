@@ -6,7 +6,6 @@
 #include "base/utf8.h"
 #include "document/references.h"
 #include "document/writer.h"
-#include "io/work.h"
 #include "project/overview.h"
 #include "prompt/instructions.h"
 #include "prompt/library.h"
@@ -49,7 +48,7 @@ static void escape_fenced_headings(struct transcript *transcript) {
 static bool check(struct task *task, const struct snapshot *now) {
     const struct problem *refusal = document_refusal(&now->document);
     if (refusal) {
-        task->outcome.line = refusal->line;
+        task->line = refusal->line;
         task_failf(task, ERROR_SETUP, "line %zu: %s", refusal->line, refusal->message);
         host_tell(task->session->workspace.host, "problems", json_object("problems", snapshot_problems(now)));
     } else if (!now->conversation.messages.len) {
@@ -132,16 +131,21 @@ static void add_system_prompt(struct session *session, const struct overview *ov
     json_each (limits, session->brief_limits)
         workspace_limit(&session->workspace, limits);
     buf_adds(&message, "\n\n");
-    transcript_splice(&session->transcript,
-                      snapshot_offset(&session->snapshot, document->blocks.items[0].source), 0,
-                      str_trim_start(buf_str(&message)));
+    session_replace(session, str_upto(document->blocks.items[0].source, 0),
+                    str_trim_start(buf_str(&message)));
     workspace_warn_once(&session->workspace, &warnings);
 }
 
-size_t prepare_system_bytes(struct session *session, const struct document *document) {
+static bool has_system_prompt(const struct document *document) {
     vec_each (block, &document->blocks)
         if (block->role == ROLE_SYSTEM)
-            return 0;
+            return true;
+    return false;
+}
+
+size_t prepare_system_bytes(struct session *session, const struct document *document) {
+    if (has_system_prompt(document))
+        return 0;
     AUTO_BUF(prompt);
     buf_adds(&prompt, data_get("prompts/system.md"));
     if (session->workspace.project)
@@ -149,38 +153,21 @@ size_t prepare_system_bytes(struct session *session, const struct document *docu
     return prompt.len;
 }
 
-struct first_look {
-    struct overview overview;
-    struct task *task;
-};
-
-static void look(void *ctx) {
-    overview_read(&((struct first_look *)ctx)->overview);
+static void read_overview(void *overview) {
+    overview_read(overview);
 }
 
-static void on_looked(void *ctx) {
-    AUTO_FREE struct first_look *first = ctx;
-    add_system_prompt(first->task->session, &first->overview);
-    overview_release(&first->overview);
-    task_wake(first->task);
-}
-
-void prepare_system_prompt(void *ctx) {
-    struct task *task = ctx;
+void prepare_system_prompt(struct task *task) {
     const struct guard *guard = &task->session->workspace.guard;
-    const struct document *document = &session_parse(task->session)->document;
-    vec_each (block, &document->blocks)
-        if (block->role == ROLE_SYSTEM)
-            return;
-    task_wait(task, NULL, NULL);
-    struct first_look *first =
-        NEW(struct first_look, {.root = xstrdup(guard->root), .cwd = xstrdup(guard->cwd)}, task);
-    if (git_status_is_quick(guard->root)) {
-        look(first);
-        on_looked(first);
-    } else {
-        work_start(look, on_looked, first);
-    }
+    if (has_system_prompt(&session_parse(task->session)->document))
+        return;
+    AUTO(overview_release)
+    struct overview overview = {.root = xstrdup(guard->root), .cwd = xstrdup(guard->cwd)};
+    if (git_status_is_quick(guard->root))
+        overview_read(&overview);
+    else
+        fiber_work(read_overview, &overview);
+    add_system_prompt(task->session, &overview);
 }
 
 void prepare_prompt(struct session *session, const char *prompt) {
@@ -217,8 +204,7 @@ static void apply_limits(struct session *session) {
     }
 }
 
-void prepare_text(void *ctx) {
-    struct task *task = ctx;
+void prepare_text(struct task *task) {
     struct session *session = task->session;
     escape_fenced_headings(&session->transcript);
     if (!check(task, session_parse(session)))
@@ -257,12 +243,12 @@ static void add_marker(struct buf *out, struct session *session, const char *tur
 
 /* The error that cut a reply short would stand in the middle of its sentence. */
 static void drop_error_after_prose(struct session *session) {
-    const struct snapshot *now = session_parse(session);
-    const struct block *last = document_last(&now->document);
-    if (last->kind != BLOCK_ERROR || last->role != ROLE_ASSISTANT || last[-1].kind != BLOCK_PROSE)
-        return;
-    size_t end = snapshot_offset(now, last[-1].source) + last[-1].source.len;
-    transcript_splice(&session->transcript, end, now->text.len - end, (struct str){0});
+    const struct document *document = &session_parse(session)->document;
+    const struct block *last = document_last(document);
+    if (block_is(last, ROLE_ASSISTANT, BLOCK_ERROR) && last[-1].kind == BLOCK_PROSE)
+        session_replace(session,
+                        str_between(str_end(last[-1].source), str_end(buf_str(&session->snapshot.text))),
+                        str_of(""));
 }
 
 void prepare_reply(struct session *session, const char *turn_id) {
@@ -280,20 +266,19 @@ void prepare_reply(struct session *session, const char *turn_id) {
                conversation_is_prefill(&now->conversation) && !request_can_prefill(&request));
     if (in_place) {
         buf_adds(&text, "\n\n");
-        transcript_splice(&session->transcript, snapshot_offset(now, last->source), 0, buf_str(&text));
+        session_replace(session, str_upto(last->source, 0), buf_str(&text));
     } else {
         transcript_append(&session->transcript, buf_str(&text));
     }
 }
 
 void prepare_ask_to_continue(struct session *session, const char *turn_id) {
-    const struct snapshot *now = session_parse(session);
-    vec_each (block, &now->document.blocks) {
+    const struct document *document = &session_parse(session)->document;
+    vec_each (block, &document->blocks) {
         if (block->kind == BLOCK_TURN && streq(json_get_string(block->attributes, "id"), turn_id)) {
             AUTO_BUF(marker);
             add_marker(&marker, session, turn_id, true);
-            transcript_splice(&session->transcript, snapshot_offset(now, block->source), block->source.len,
-                              buf_str(&marker));
+            session_replace(session, block->source, buf_str(&marker));
         }
     }
 }

@@ -13,105 +13,77 @@ static void attach_text(struct session *session, const char *label, struct str t
 
 /* Hooks */
 
-static void on_started(void *ctx, const struct hook_verdict *verdict) {
-    struct task *task = ctx;
-    if (verdict->blocked.len)
-        host_notice(task->session->workspace.host, "warn", verdict->blocked.data);
-    if (verdict->context.len)
-        attach_text(task->session, HOOK_LABEL "SessionStart", buf_str(&verdict->context));
-    task->session->has_started = !task_must_end(task);
-    task_wake(task);
+static void on_verdict(void *fiber, const struct hook_verdict *verdict) {
+    fiber_pass(fiber, verdict);
 }
 
-static void on_submitted(void *ctx, const struct hook_verdict *verdict) {
-    struct task *task = ctx;
-    const struct document *document = &session_parse(task->session)->document;
-    bool attached = false; /* by a send that got no answer */
-    for (size_t i = document_unsent(document); i < document->blocks.len; i++)
-        attached |= streq(json_get_string(document->blocks.items[i].attributes, "path"),
-                          HOOK_LABEL "UserPromptSubmit");
-    if (verdict->blocked.len)
-        task_failf(task, ERROR_FAILED, "A hook blocked this message: %s", verdict->blocked.data);
-    else if (verdict->context.len && !attached)
-        attach_text(task->session, HOOK_LABEL "UserPromptSubmit", buf_str(&verdict->context));
-    task_wake(task);
-}
-
-void prepare_hooks(struct task *task, const char *event, cJSON *input, hooks_done_fn *on_done) {
+const struct hook_verdict *prepare_hooks(struct task *task, const char *event, cJSON *input) {
+    static const struct hook_verdict silence;
     struct session *session = task->session;
     struct hooks *hooks = NULL;
     if (session->dry || session->brief)
         cJSON_Delete(input);
     else
-        hooks = hooks_start(&session->workspace, event, input, on_done, task);
-    if (hooks)
-        task_wait(task, hooks_cancel, hooks);
+        hooks = hooks_start(&session->workspace, event, input, on_verdict, fiber_self());
+    return hooks ? task_wait(task, hooks_cancel, hooks) : &silence;
 }
 
-void prepare_session_start(void *ctx) {
-    struct task *task = ctx;
-    if (task->session->has_started || !json_get(task->session->workspace.settings.values, "hooks"))
+void prepare_session_start(struct task *task) {
+    struct session *session = task->session;
+    if (session->has_started || !json_get(session->workspace.settings.values, "hooks"))
         return;
-    const struct document *document = &session_parse(task->session)->document;
+    const struct document *document = &session_parse(session)->document;
     const char *source = document_unsent(document) ? "resume" : "startup";
     bool summarised = false; /* since the hooks last added anything */
     vec_each (block, &document->blocks)
         summarised =
             block->kind == BLOCK_SUMMARY ||
             (summarised && !streq(json_get_string(block->attributes, "path"), HOOK_LABEL "SessionStart"));
-    task->session->has_started = true;
-    prepare_hooks(task, "SessionStart", json_object("source", json_string(summarised ? "compact" : source)),
-                  on_started);
+    const struct hook_verdict *verdict = prepare_hooks(
+        task, "SessionStart", json_object("source", json_string(summarised ? "compact" : source)));
+    if (verdict->blocked.len)
+        host_notice(session->workspace.host, "warn", verdict->blocked.data);
+    if (verdict->context.len)
+        attach_text(session, HOOK_LABEL "SessionStart", buf_str(&verdict->context));
+    session->has_started = !task_must_end(task);
 }
 
-void prepare_prompt_submit(void *ctx) {
-    struct task *task = ctx;
-    if (!json_get(task->session->workspace.settings.values, "hooks"))
-        return;
+void prepare_prompt_submit(struct task *task) {
     const struct document *document = &session_parse(task->session)->document;
+    bool attached = false; /* by a send that got no answer */
     AUTO_BUF(prompt);
     for (size_t i = document_unsent(document); i < document->blocks.len; i++) {
+        const struct block *block = &document->blocks.items[i];
         AUTO_BUF(storage);
-        if (!block_is(&document->blocks.items[i], ROLE_USER, BLOCK_PROSE))
+        attached |= streq(json_get_string(block->attributes, "path"), HOOK_LABEL "UserPromptSubmit");
+        if (!block_is(block, ROLE_USER, BLOCK_PROSE))
             continue;
         buf_adds(&prompt, prompt.len ? "\n\n" : "");
-        buf_add(&prompt, syntax_unescape(document->blocks.items[i].body, &storage));
+        buf_add(&prompt, syntax_unescape(block->body, &storage));
     }
-    if (prompt.len)
-        prepare_hooks(task, "UserPromptSubmit", json_object("prompt", json_take_text(&prompt)), on_submitted);
+    if (!prompt.len)
+        return;
+    const struct hook_verdict *verdict =
+        prepare_hooks(task, "UserPromptSubmit", json_object("prompt", json_take_text(&prompt)));
+    if (verdict->blocked.len)
+        task_failf(task, ERROR_FAILED, "A hook blocked this message: %s", verdict->blocked.data);
+    else if (verdict->context.len && !attached)
+        attach_text(task->session, HOOK_LABEL "UserPromptSubmit", buf_str(&verdict->context));
 }
 
 /* A template's commands */
 
-static void run_next_command(struct task *task);
-
-static void on_command_done(void *ctx, struct call_outcome *outcome) {
-    struct task *task = ctx;
-    struct strings *due = &task->session->due_commands;
-    AUTO_FREE char *command = due->items[0], *label = xformat("$ %s", command);
-    vec_remove(due, 0);
-    task_heed(task, outcome);
-    if (!task_must_end(task))
-        attach_text(task->session, label, buf_str(&outcome->result));
-    run_next_command(task);
-}
-
-static void run_next_command(struct task *task) {
+void prepare_commands(struct task *task) {
     struct session *session = task->session;
-    if (!session->due_commands.len || session->dry || task_must_end(task)) {
-        strings_release(&session->due_commands);
-        task_wake(task);
-        return;
-    }
-    AUTO_JSON cJSON *args = json_object("command", json_string(session->due_commands.items[0]));
-    AUTO_FREE char *id = xformat("template-%s", random_id(6).text);
-    dispatch_start(&session->workspace, id, "bash", args, on_command_done, task);
-}
-
-void prepare_commands(void *ctx) {
-    struct task *task = ctx;
-    if (task->session->due_commands.len) {
-        task_wait(task, NULL, NULL);
-        run_next_command(task);
+    vec_each (command, &session->due_commands) {
+        if (session->dry || task_must_end(task))
+            return;
+        AUTO_JSON cJSON *args = json_object("command", json_string(*command));
+        AUTO_FREE char *id = xformat("template-%s", random_id(6).text), *label = xformat("$ %s", *command);
+        AUTO_OUTCOME(outcome);
+        dispatch_run(&session->workspace, id, "bash", args, &outcome);
+        task_heed(task, &outcome);
+        if (!task_must_end(task))
+            attach_text(session, label, buf_str(&outcome.result));
     }
 }

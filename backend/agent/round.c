@@ -8,21 +8,24 @@ enum {
     MAX_CALL_ID_BYTES = 200
 };
 
-static void advance(struct round *round);
+struct round_call {
+    struct round *round;
+    cJSON *attributes; /* of its opening marker */
+    cJSON *args;       /* as the dispatcher takes them */
+    bool started, ended;
+    bool alone; /* it is not concurrent, or has to ask */
+    struct call_outcome outcome;
+};
 
-static void on_call_done(void *ctx, struct call_outcome *outcome) {
+static void run_call(void *ctx) {
     struct round_call *call = ctx;
-    call->ended = call->round->has_news = true;
-    call->outcome = *outcome;
-    *outcome = (struct call_outcome){0};
-    task_heed(call->round->task, &call->outcome);
-    advance(call->round);
-}
-
-static void start_call(struct round_call *call) {
+    struct round *round = call->round;
     call->started = true;
-    dispatch_start(&call->round->task->session->workspace, json_get_string(call->attributes, "id"),
-                   json_get_string(call->attributes, "name"), call->args, on_call_done, call);
+    dispatch_run(&round->task->session->workspace, json_get_string(call->attributes, "id"),
+                 json_get_string(call->attributes, "name"), call->args, &call->outcome);
+    call->ended = round->has_news = true;
+    task_heed(round->task, &call->outcome);
+    fiber_unpark(&round->sleeper);
 }
 
 static bool may_run_ahead(const struct round_call *call) {
@@ -72,18 +75,23 @@ static void show(struct round *round, size_t from, size_t to) {
     buf_add(&round->shown, str_from(buf_str(&text), settled));
 }
 
-static void start_group(struct round *round) {
+/* Shows the calls that may run now, has that saved if need be, and starts them. `from` is the first whose
+ * region may be out of date. */
+static void run_group(struct round *round, size_t from) {
+    struct round_call *calls = round->calls.items, *head = &calls[round->head];
+    head->alone |= !may_run_ahead(head);
+    round->group_end = GREATER(group_end(round), round->group_end);
+    show(round, from, is_lasting(head) ? round->group_end : round->head + 1);
+    bool saves = is_lasting(head) && (round->has_news || !calls[round->group_end - 1].started);
+    if (saves) {
+        round->has_news = false;
+        task_save(round->task);
+    }
     for (size_t i = round->head; i < round->group_end; i++)
-        if (!round->calls.items[i].started)
-            start_call(&round->calls.items[i]);
-}
-
-/* A call that was running may have ended meanwhile. */
-static void on_saved(void *ctx) {
-    struct round *round = ctx;
-    round->saving = false;
-    start_group(round);
-    advance(round);
+        if (!calls[i].started)
+            fiber_start(run_call, &calls[i]);
+    if (!saves || !round->has_news)
+        fiber_park(&round->sleeper);
 }
 
 static void finish(struct round *round) {
@@ -102,31 +110,17 @@ static void finish(struct round *round) {
     vec_release(&round->calls);
     buf_release(&round->shown);
     round->failure = all_failed ? hash_hex(buf_str(&failures), 16) : (struct token){0};
-    task_wake(round->task);
 }
 
-static void advance(struct round *round) {
-    struct round_call *calls = round->calls.items;
-    size_t from = round->head;
-    if (round->saving)
-        return;
-    while (round->head < round->calls.len && calls[round->head].ended)
-        round->head++;
-    if (round->head == round->calls.len) {
-        show(round, from, round->head);
-        finish(round);
-        return;
+void round_run(struct round *round) {
+    size_t from = 0;
+    while (round->head < round->calls.len) {
+        run_group(round, from);
+        for (from = round->head; round->head < round->calls.len && round->calls.items[round->head].ended;)
+            round->head++;
     }
-    struct round_call *head = &calls[round->head];
-    head->alone |= !may_run_ahead(head);
-    round->group_end = GREATER(group_end(round), round->group_end);
-    show(round, from, is_lasting(head) ? round->group_end : round->head + 1);
-    round->saving = is_lasting(head) && (round->has_news || !calls[round->group_end - 1].started);
-    round->has_news &= !round->saving;
-    if (round->saving)
-        task_save(round->task, on_saved, round);
-    else
-        start_group(round);
+    show(round, from, round->head);
+    finish(round);
 }
 
 static bool id_is_taken(const struct round *round, const char *id) {
@@ -162,18 +156,13 @@ void round_take(struct round *round, struct task *task, const struct response *r
     *round = (struct round){.task = task};
     double number = (double)next_number(&task->session->snapshot.document);
     vec_each (call, &response->calls) {
-        cJSON *attributes = json_object("id", choose_id(round, call->id), "round", json_number(number));
-        json_set(attributes, "name", json_string(*call->name ? call->name : "unnamed"));
-        json_set(attributes, "args", call->args ? json_copy(call->args) : cJSON_CreateObject());
+        cJSON *attributes = json_object("id", choose_id(round, call->id), "round", json_number(number),
+                                        "name", json_string(*call->name ? call->name : "unnamed"), "args",
+                                        call->args ? json_copy(call->args) : cJSON_CreateObject());
         if (call->opaque)
             json_set(attributes, "ref",
                      json_string(asset_put_opaque(call->opaque, (struct str){0}, NULL).text));
         cJSON *args = call->args ? json_copy(call->args) : json_str(buf_str(&call->raw_args));
         vec_push(&round->calls, (struct round_call){round, attributes, args, .started = false});
     }
-}
-
-void round_run(struct round *round) {
-    task_wait(round->task, NULL, NULL);
-    advance(round);
 }

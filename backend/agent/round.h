@@ -5,22 +5,13 @@
 
 #include "session/task.h"
 
-struct round_call {
-    struct round *round;
-    cJSON *attributes; /* of its opening marker */
-    cJSON *args;       /* as the dispatcher takes them */
-    bool started, ended;
-    bool alone; /* it is not concurrent, or has to ask */
-    struct call_outcome outcome;
-};
-
 /* Lives in its owner. */
 struct round {
     struct task *task;
     VEC(struct round_call) calls;
     size_t head;      /* the first call that has not ended */
     size_t group_end; /* the calls from the head up to here run together */
-    bool saving;
+    void *sleeper;    /* its fiber, while that waits for a call to end */
     bool has_news;    /* a call has ended since the last save */
     struct buf shown; /* the end of the transcript, from the head's region on */
     /* The same for rounds that make the same calls, if all of them failed; otherwise empty. */
@@ -29,5 +20,5 @@ struct round {
 
 /* Copies the response's calls. */
 void round_take(struct round *round, struct task *task, const struct response *response);
-/* The rest of a step, if there are calls. Every one gets a result, even if the task is halted. */
+/* Waits. Every call gets a result, even if the task is halted. */
 void round_run(struct round *round);

@@ -14,13 +14,6 @@ enum {
     TITLE_BYTES = 60
 };
 
-struct subagent {
-    struct child child;
-    struct library agents;
-    const struct library_entry *agent;
-    char *model;
-};
-
 static bool describe(struct call *call, struct error *err) {
     call->action.effect = EFFECT_NONE;
     call->action.target = xstrdup(json_get_string(call->args, "task"));
@@ -47,7 +40,7 @@ static void add_tool_names(struct buf *out, const struct session *parent, const 
 
 /* The limits are written into the file, so that they hold if the user continues it by hand. */
 static void write_frontmatter(struct session *child, const struct call *call,
-                              const struct library_entry *agent) {
+                              const struct library_entry *agent, const char *model) {
     const struct session *parent = session_of(call->workspace);
     AUTO_BUF(title);
     AUTO_BUF(tools);
@@ -55,7 +48,7 @@ static void write_frontmatter(struct session *child, const struct call *call,
     utf8_add_excerpt(&title, str_of(call->action.target), TITLE_BYTES);
     add_tool_names(&tools, parent, agent);
     transcript_set(&child->transcript, "title", title.data);
-    transcript_set(&child->transcript, "model", ((const struct subagent *)call->state)->model);
+    transcript_set(&child->transcript, "model", model);
     if (agent->read_only)
         transcript_set(&child->transcript, "approval", "read-only");
     transcript_set(&child->transcript, "tools", tools.len ? tools.data : "none");
@@ -80,45 +73,31 @@ static void brief(struct session *child, const struct library_entry *agent) {
         json_set(child->choices, "max_rounds", json_number((double)rounds));
 }
 
-static void on_merged(void *ctx) {
-    struct call *call = ctx;
-    if (((struct subagent *)call->state)->child.copy.kept)
-        call_fail(call, "Run the task again, now that the project has changed.");
-    else
-        call_finish(call);
-}
-
-static void merge(struct call *call, struct child *child) {
-    const struct document *document = &session_parse(child->session)->document;
-    AUTO(strings_release) struct strings turns = {0};
-    document_turns(document, 0, document->blocks.len, &turns);
-    copy_merge(&child->copy, &turns, call, on_merged);
-}
-
-static void on_child_done(void *ctx, const struct outcome *outcome) {
-    struct call *call = ctx;
-    struct subagent *subagent = call->state;
-    struct session *parent = session_of(call->workspace);
-    buf_add(&call->result, syntax_trim_prose(buf_str(&outcome->reply)));
-    if (outcome->status == STATUS_NEEDS_APPROVAL)
-        task_halt(parent->task, STATUS_NEEDS_APPROVAL, &outcome->error);
-    if (outcome->status != STATUS_COMPLETED)
-        call_fail(call, "The subagent did not finish: %s",
-                  outcome->error.kind ? outcome->error.message : "it was stopped");
-    else if (subagent->child.copy.path)
-        merge(call, &subagent->child);
-    else
-        call_finish(call);
-}
-
-static void start_child(void *ctx) {
-    struct call *call = ctx;
-    struct subagent *subagent = call->state;
-    if (!child_open(&subagent->child, call))
+static void run(struct call *call, const struct library_entry *agent, const char *model) {
+    AUTO(child_close) struct child child = {0};
+    bool isolated =
+        json_get_bool(call->args, "isolated") || streq(json_get_string(agent->meta, "isolation"), "worktree");
+    if (!child_open(&child, call, isolated))
         return;
-    brief(subagent->child.session, subagent->agent);
-    write_frontmatter(subagent->child.session, call, subagent->agent);
-    turn_start(subagent->child.session, call->action.target, on_child_done, call);
+    brief(child.session, agent);
+    write_frontmatter(child.session, call, agent, model);
+    AUTO_TASK(task, child.session);
+    turn_run(&task, (struct branch_point){.prompt = call->action.target});
+    task_end(&task);
+    buf_add(&call->result, syntax_trim_prose(buf_str(&task.reply)));
+    if (task_status(&task) == STATUS_NEEDS_APPROVAL)
+        task_halt(session_of(call->workspace)->task, STATUS_NEEDS_APPROVAL, &task.error);
+    if (task_must_end(&task)) {
+        call_fail(call, "The subagent did not finish: %s",
+                  task_complaint(&task) ? task_complaint(&task) : "it was stopped");
+        return;
+    }
+    AUTO_STRINGS(turns);
+    session_turns(child.session, &turns);
+    if (isolated)
+        copy_merge(&child.copy, &turns, call);
+    if (child.copy.kept)
+        call_fail(call, "Run the task again, now that the project has changed.");
 }
 
 /* Only a definition, which the user can read beforehand, may name another provider. */
@@ -132,52 +111,26 @@ static char *choose_model(const struct call *call, const struct library_entry *a
 }
 
 static void start(struct call *call) {
-    const char *name = json_get_string(call->args, "agent");
-    struct sources sources = {&call->workspace->guard, .warnings = NULL};
-    struct subagent *subagent = call->state = NEW(struct subagent, .agent = NULL);
-    library_load(&subagent->agents, &sources, LIBRARY_AGENT);
-    subagent->agent = library_find(&subagent->agents, str_of(name && *name ? name : "general"));
-    if (!subagent->agent && (streq(name, "general-purpose") || streq(name, "Explore") || streq(name, "Plan")))
-        subagent->agent = library_find(&subagent->agents, str_of(*name == 'g' ? "general" : "read-only"));
-    if (!subagent->agent) {
+    const char *name = json_get_text(call->args, "agent");
+    AUTO(library_release) struct library agents = {0};
+    AUTO_FREE char *model = NULL;
+    library_load(&agents, &(struct sources){.guard = &call->workspace->guard}, LIBRARY_AGENT);
+    const struct library_entry *agent = library_find(&agents, str_of(*name ? name : "general"));
+    if (!agent && is_one_of(name, "general-purpose Explore Plan"))
+        agent = library_find(&agents, str_of(*name == 'g' ? "general" : "read-only"));
+    if (!agent) {
         AUTO_BUF(names);
-        vec_each (known, &subagent->agents)
+        vec_each (known, &agents)
             buf_addf(&names, " %s", known->name);
         call_fail(call, "There is no agent `%.80s`; the agents are:%s", name, buf_cstr(&names));
     } else if (!session_of(call->workspace)->model) {
         call_fail(call, "There is no model to run it with.");
-    } else if (!(subagent->model = choose_model(call, subagent->agent))) {
+    } else if (!(model = choose_model(call, agent))) {
         call_fail(call, "`model` must be small, or the id of a model of this provider.");
-    } else if (json_get_bool(call->args, "isolated") ||
-               streq(json_get_string(subagent->agent->meta, "isolation"), "worktree")) {
-        copy_create(&subagent->child.copy, call->workspace, start_child, call);
     } else {
-        start_child(call);
+        run(call, agent, model);
     }
 }
 
-static void cancel(struct call *call) {
-    const struct subagent *subagent = call->state;
-    if (subagent->child.session)
-        task_cancel(subagent->child.session);
-}
-
-static void release(struct call *call) {
-    struct subagent *subagent = call->state;
-    if (!subagent)
-        return;
-    child_close(&subagent->child);
-    library_release(&subagent->agents);
-    free(subagent->model);
-    free(subagent);
-}
-
 const struct tool tool_subagent = {
-    .name = "subagent",
-    .concurrent = true,
-    .lasting = true,
-    .describe = describe,
-    .start = start,
-    .cancel = cancel,
-    .release = release,
-};
+    .name = "subagent", .concurrent = true, .lasting = true, .describe = describe, .start = start};

@@ -7,7 +7,6 @@
 #include "agent/verify.h"
 #include "base/data.h"
 #include "base/utf8.h"
-#include "io/work.h"
 #include "project/git_status.h"
 #include "session/usage.h"
 #include "shell/shell.h"
@@ -25,10 +24,11 @@ enum {
 };
 
 struct turn {
-    struct task task;
-    char *prompt;
+    struct task *task;
+    struct session *session;
     struct branch_point point;
-    struct move move;
+    const struct step *next;
+    void *fiber;
 
     /* Each user message gets an id of its own, so a steered turn has several. */
     struct token id;
@@ -51,26 +51,33 @@ struct turn {
     struct verification verification;
 };
 
-static callback_fn start_branch, add_prompt, follow_the_text, name_turn, open_reply, make_room, ask_model,
-    run_calls, end_round, take_steering, run_check, run_stop_hooks, close_reply;
+/* Each may wait. Once the task is stopped or has failed, only those marked `always` run. */
+struct step {
+    void (*run)(struct turn *turn);
+    void (*prepare)(struct task *task); /* in place of that, for one that needs nothing of the turn */
+    bool always;
+};
 
-/* A send, in order. Steps go back with task_go_to(). */
+typedef void step_fn(struct turn *turn);
+static step_fn open_turn, add_prompt, read_message, name_turn, open_reply, make_room, ask_model, run_calls,
+    end_round, take_steering, run_check, run_stop_hooks, close_reply;
+
+/* A send, in order. */
 static const struct step steps[] = {
-    {.run = task_open},
-    {.run = start_branch},
+    {.run = open_turn},
     {.run = add_prompt},
-    {.run = follow_the_text},
-    {.run = prepare_mcp_tools},
+    {.prepare = move_to_match_text},
+    {.prepare = prepare_mcp_tools},
 
     /* For each message of the user's: */
-    {.run = prepare_text},
-    {.run = prepare_system_prompt},
-    {.run = prepare_mcp_prompts},
+    {.run = read_message},
+    {.prepare = prepare_system_prompt},
+    {.prepare = prepare_mcp_prompts},
     {.run = name_turn},
-    {.run = prepare_session_start},
-    {.run = prepare_prompt_submit},
-    {.run = prepare_commands},
-    {.run = prepare_attachments},
+    {.prepare = prepare_session_start},
+    {.prepare = prepare_prompt_submit},
+    {.prepare = prepare_commands},
+    {.prepare = prepare_attachments},
     {.run = open_reply},
 
     /* For each round: */
@@ -78,40 +85,53 @@ static const struct step steps[] = {
     {.run = ask_model},                 /* back to make_room if the request can be mended */
     {.run = run_calls, .always = true}, /* even a call that is stopped gets a result */
     {.run = end_round},
-    {.run = take_steering}, /* back to prepare_text with a message, or to make_room after calls */
+    {.run = take_steering}, /* back to read_message with a message, or to make_room after calls */
 
     {.run = run_check},      /* back to make_room if it fails */
     {.run = run_stop_hooks}, /* likewise if one blocks */
     {.run = close_reply, .always = true},
-    {.run = task_close, .always = true},
 };
+
+/* The driver. Between two steps the loop is in control, so no step runs inside a callback of the one before.
+ */
+void turn_run(struct task *task, struct branch_point point) {
+    struct turn turn = {task, task->session, point, steps, .fiber = fiber_self()};
+    for (; turn.next < steps + COUNT(steps); fiber_yield()) {
+        const struct step *step = turn.next++;
+        if (task_must_end(task) && !step->always)
+            continue;
+        if (step->run)
+            step->run(&turn);
+        else
+            step->prepare(task);
+    }
+    verify_release(&turn.verification);
+}
+
+static void go_to(struct turn *turn, step_fn *step) {
+    for (turn->next = steps; turn->next->run != step;)
+        turn->next++;
+}
 
 static void set_activity(struct turn *turn, const char *activity) {
     if (!streq(turn->activity, activity))
-        session_tell_activity(turn->task.session, turn->activity = activity);
+        session_tell_activity(turn->session, turn->activity = activity);
 }
 
-static void write_region(struct turn *turn, const char *kind, const char *message) {
-    AUTO_BUF(repaired);
-    AUTO_BUF(region);
-    utf8_add_repaired(&repaired, str_of(message));
-    writer_region(&region, kind, NULL, buf_str(&repaired));
-    transcript_append(&turn->task.session->transcript, buf_str(&region));
+/* Before the first request */
+
+static void open_turn(struct turn *turn) {
+    if (task_open(turn->task, true))
+        branch_off(turn->task, turn->point);
 }
 
-static void start_branch(void *ctx) {
-    struct turn *turn = ctx;
-    branch_off(&turn->move, ctx, turn->point);
+static void add_prompt(struct turn *turn) {
+    prepare_prompt(turn->session, turn->point.prompt);
+    verify_begin(&turn->verification, turn->task);
 }
 
-static void add_prompt(void *ctx) {
-    struct turn *turn = ctx;
-    prepare_prompt(turn->task.session, turn->prompt);
-    verify_begin(&turn->verification, &turn->task);
-}
-
-static void follow_the_text(void *ctx) {
-    move_to_match_text(&((struct turn *)ctx)->move, ctx);
+static void read_message(struct turn *turn) {
+    prepare_text(turn->task);
 }
 
 static struct str last_prompt(const struct document *document) {
@@ -122,26 +142,23 @@ static struct str last_prompt(const struct document *document) {
 }
 
 /* Before any command runs, so that what it changes is this turn's. */
-static void name_turn(void *ctx) {
-    struct turn *turn = ctx;
+static void name_turn(struct turn *turn) {
     turn->id = random_id(TURN_ID_LEN);
-    turn->task.session->workspace.turn_id = turn->id.text;
-    shell_follow_turn(&turn->task.session->workspace);
+    turn->session->workspace.turn_id = turn->id.text;
+    shell_follow_turn(&turn->session->workspace);
 }
 
 static void note_for_lists(struct turn *turn) {
-    const struct workspace *workspace = &turn->task.session->workspace;
+    const struct workspace *workspace = &turn->session->workspace;
     AUTO_FREE char *branch = git_branch(workspace->guard.root);
     AUTO_BUF(preview);
-    utf8_add_excerpt(&preview, str_trim(buf_str(&turn->task.outcome.reply)), PREVIEW_BYTES);
-    json_set(workspace->store.meta, "git_branch", json_string(branch));
-    json_set(workspace->store.meta, "detached_turns", NULL);
-    json_set(workspace->store.meta, "preview", json_str(buf_str(&preview)));
+    utf8_add_excerpt(&preview, str_trim(buf_str(&turn->task->reply)), PREVIEW_BYTES);
+    json_set_all(workspace->store.meta, "git_branch", json_string(branch), "detached_turns", NULL, "preview",
+                 json_take_text(&preview));
 }
 
 static void record_start(struct turn *turn, struct str prompt) {
-    struct session *session = turn->task.session;
-    struct error err = {0};
+    struct session *session = turn->session;
     session->turn_usage = (struct usage){0};
     turn->started_ms = clock_ms();
     strings_add(&turn->verification.turns, turn->id.text);
@@ -155,95 +172,92 @@ static void record_start(struct turn *turn, struct str prompt) {
     cJSON *record = json_object("prompt", json_str(prompt), "model", json_string(session->model->name),
                                 "root", json_string(session->workspace.guard.root), "mode",
                                 json_string(approval_mode_name(session->workspace.guard.mode)));
-    if (!workspace_log(&session->workspace, "turn", record, &err))
-        task_fail(&turn->task, &err);
-    host_tell(session->workspace.host, "state", json_object("turn", json_string(turn->id.text)));
+    workspace_log(&session->workspace, "turn", record, &turn->task->error);
+    session_tell(session, json_object("turn", json_string(turn->id.text)));
 }
 
 static void record_end(struct turn *turn) {
-    struct session *session = turn->task.session;
-    const struct outcome *outcome = &turn->task.outcome;
+    struct session *session = turn->session;
+    enum status status = task_status(turn->task);
     cJSON *record = usage_to_json(&session->turn_usage);
     json_set(record, "model", json_string(session->model->name));
     store_put_turn(turn->id.text, record, NULL);
     note_for_lists(turn);
     workspace_log(&session->workspace, "turn_end",
-                  json_object("status", json_string(status_name(outcome->status)), "ms",
+                  json_object("status", json_string(status_name(status)), "ms",
                               json_number((double)(clock_ms() - turn->started_ms)), "error",
-                              outcome->error.kind ? json_string(outcome->error.message) : NULL),
+                              json_string(task_complaint(turn->task))),
                   NULL);
     session->workspace.turn_id = NULL;
     turn->started_ms = 0;
 }
 
-static void open_reply(void *ctx) {
-    struct turn *turn = ctx;
-    struct session *session = turn->task.session;
+static void open_reply(struct turn *turn) {
+    struct session *session = turn->session;
     record_start(turn, last_prompt(&session_parse(session)->document));
     prepare_reply(session, turn->id.text);
     host_tell(session->workspace.host, "problems",
               json_object("problems", snapshot_problems(session_parse(session))));
-    turn->may_continue = turn->task.sent = true;
+    turn->may_continue = turn->task->sent = true;
 }
 
-static void make_room(void *ctx) {
-    struct turn *turn = ctx;
-    struct session *session = turn->task.session;
+/* A round */
+
+static void make_room(struct turn *turn) {
+    struct session *session = turn->session;
     session_parse(session);
     if (session->dry || turn->compacted || !(turn->overflowed || context_is_nearly_full(session)) ||
         !compact_is_possible(session))
         return;
     turn->compacted = true;
     turn->activity = NULL;
-    compact_open_turn(&turn->task);
+    compact_open_turn(turn->task);
 }
 
 static void recover(struct turn *turn, const struct error *err) {
-    struct session *session = turn->task.session;
+    struct session *session = turn->session;
     turn->overflowed = err->kind == ERROR_OVERFLOW && !turn->compacted && compact_is_possible(session);
-    if (!task_must_end(&turn->task) && err->kind == ERROR_PREFILL &&
+    if (!task_must_end(turn->task) && err->kind == ERROR_PREFILL &&
         conversation_is_prefill(turn->request.conversation))
         prepare_ask_to_continue(session, turn->id.text);
     else if (!turn->overflowed)
-        task_fail(&turn->task, err);
-    task_go_to(&turn->task, make_room);
+        task_fail(turn->task, err);
+    go_to(turn, make_room);
 }
 
 static void finish_reply(struct turn *turn, const struct response *response, bool answered) {
     static const char cut_off[] = "The reply reached the model's output limit. Send again to continue it.";
     if (response->stop == STOP_REFUSED) {
-        task_failf(&turn->task, ERROR_FAILED,
+        task_failf(turn->task, ERROR_FAILED,
                    "The provider refused to answer. %s%sRephrase the request, or change the model.",
                    buf_cstr(&response->explanation), response->explanation.len ? " " : "");
     } else if (response->call_printed && turn->call_printed) {
-        task_failf(&turn->task, ERROR_FAILED,
+        task_failf(turn->task, ERROR_FAILED,
                    "The model writes its tool calls as text, and nothing ran. Check that the server reads "
                    "this model's calls, or change the model.");
     } else if (response->call_printed) {
-        write_region(turn, "note", data_get("prompts/printed_call.md"));
+        session_add_region(turn->session, "note", data_get("prompts/printed_call.md"));
         turn->finished = false;
     } else if (response->call_cut) {
-        write_region(turn, "note", data_get("prompts/cut_call.md"));
-        task_failf(&turn->task, ERROR_FAILED,
+        session_add_region(turn->session, "note", data_get("prompts/cut_call.md"));
+        task_failf(turn->task, ERROR_FAILED,
                    "The model's output limit cut off a tool call, which did not run. Send again to go on.");
     } else if (response->stop == STOP_LENGTH) {
-        write_region(turn, "error", cut_off);
-        host_notice(turn->task.session->workspace.host, "warn", cut_off);
+        session_add_region(turn->session, "error", cut_off);
+        host_notice(turn->session->workspace.host, "warn", cut_off);
     } else if (!answered) {
-        task_failf(&turn->task, ERROR_FAILED,
+        task_failf(turn->task, ERROR_FAILED,
                    "The model sent an empty reply. Send again, or change the model.");
     }
 }
 
-static void on_response(void *ctx, const struct response *response) {
-    struct turn *turn = ctx;
-    struct session *session = turn->task.session;
+static void take_response(struct turn *turn, const struct response *response) {
+    struct session *session = turn->session;
     bool may_be_silent = turn->rounds > 0 || turn->reply.prefill.len > 0;
-    task_wake(turn);
     if (response->error.kind == ERROR_PREFILL || response->error.kind == ERROR_OVERFLOW)
         reply_retract(&turn->reply);
     reply_end(&turn->reply);
-    buf_move(&turn->task.outcome.reply, &turn->reply.text);
+    buf_move(&turn->task->reply, &turn->reply.text);
     session_account(session, session->model, "turn", &response->billed);
     if (response->error.kind) {
         recover(turn, &response->error);
@@ -251,18 +265,18 @@ static void on_response(void *ctx, const struct response *response) {
     }
     turn->may_continue = turn->compacted = turn->overflowed = false;
     context_calibrate(session, response->usage.input);
-    host_tell(session->workspace.host, "state", session_state(session, NULL));
+    session_tell(session, session_state(session, NULL));
     turn->finished = !response->calls.len || response->stop == STOP_REFUSED;
     if (turn->finished)
-        finish_reply(turn, response, may_be_silent || str_trim(buf_str(&turn->task.outcome.reply)).len);
+        finish_reply(turn, response, may_be_silent || str_trim(buf_str(&turn->task->reply)).len);
     else
-        round_take(&turn->round, &turn->task, response);
+        round_take(&turn->round, turn->task, response);
     turn->call_printed = response->call_printed;
 }
 
 static void on_text(void *ctx, struct str text) {
     struct turn *turn = ctx;
-    struct host *host = turn->task.session->workspace.host;
+    struct host *host = turn->session->workspace.host;
     set_activity(turn, "writing");
     reply_text(&turn->reply, text);
     if (host->ops->show_prose)
@@ -297,62 +311,55 @@ static void on_call(void *ctx, const char *name, struct str args) {
     turn->activity = "calling";
     cJSON *call =
         json_object("name", json_string(name), "path", path_in(args), "bytes", json_number((double)args.len));
-    host_tell(turn->task.session->workspace.host, "state",
-              json_object("activity", json_string(turn->activity), "call", call));
+    session_tell(turn->session, json_object("activity", json_string(turn->activity), "call", call));
 }
 
 static void on_attempt(void *ctx, const cJSON *record) {
-    workspace_log(&((struct turn *)ctx)->task.session->workspace, "attempt", json_copy(record), NULL);
+    workspace_log(&((struct turn *)ctx)->session->workspace, "attempt", json_copy(record), NULL);
 }
 
 static void on_retry(void *ctx, const char *why) {
     struct turn *turn = ctx;
     reply_retract(&turn->reply);
     set_activity(turn, "retrying");
-    host_notice(turn->task.session->workspace.host, "warn", why);
+    host_notice(turn->session->workspace.host, "warn", why);
+}
+
+static void on_response(void *turn, const struct response *response) {
+    fiber_pass(((struct turn *)turn)->fiber, response);
 }
 
 static void encode_request(void *ctx) {
     struct turn *turn = ctx;
     AUTO_BUF(url);
-    request_encode(&turn->request, &url, &turn->task.outcome.reply);
-    json_set(turn->task.outcome.details, "url", json_str(buf_str(&url)));
-}
-
-static void show_request(struct turn *turn) {
-    task_go_to(&turn->task, task_close);
-    if (turn->request.conversation->has_assets) {
-        task_wait(&turn->task, NULL, NULL);
-        work_start(encode_request, task_wake, turn);
-    } else {
-        encode_request(turn);
-    }
+    request_encode(&turn->request, &url, &turn->task->reply);
+    json_set(turn->task->details, "url", json_take_text(&url));
 }
 
 static void cancel_completion(void *completion) {
     completion_cancel(completion);
 }
 
-static void ask_model(void *ctx) {
+static void ask_model(struct turn *turn) {
     static const struct completion_events events = {on_text,  on_thinking, on_thinking_end, on_attempt,
                                                     on_retry, on_response, on_call};
-    struct turn *turn = ctx;
-    struct session *session = turn->task.session;
+    struct session *session = turn->session;
     const struct snapshot *now = session_parse(session);
     turn->request = session_request(session);
     if (session->dry) {
-        show_request(turn);
+        fiber_work(encode_request, turn);
+        turn->next = steps + COUNT(steps);
         return;
     }
     const struct block *last = document_last(&now->document);
     struct str prefill = turn->may_continue && last->kind == BLOCK_PROSE ? last->body : (struct str){0};
     reply_begin(&turn->reply, &session->transcript, prefill, conversation_is_prefill(&now->conversation));
     set_activity(turn, "waiting");
-    task_wait(&turn->task, cancel_completion, completion_start(&turn->request, &events, turn));
+    take_response(turn,
+                  task_wait(turn->task, cancel_completion, completion_start(&turn->request, &events, turn)));
 }
 
-static void run_calls(void *ctx) {
-    struct turn *turn = ctx;
+static void run_calls(struct turn *turn) {
     if (turn->round.calls.len) {
         set_activity(turn, "tools");
         round_run(&turn->round);
@@ -360,12 +367,12 @@ static void run_calls(void *ctx) {
 }
 
 static void check_limits(struct turn *turn) {
-    struct task *task = &turn->task;
+    struct task *task = turn->task;
     const cJSON *settings = task->session->workspace.settings.values;
     int64_t max_rounds =
         json_get(settings, "max_rounds") ? json_get_int(settings, "max_rounds") : DEFAULT_MAX_ROUNDS;
     double max_cost = json_get_number(settings, "max_cost"),
-           cost = session_top(task->session)->task->outcome.usage.cost;
+           cost = session_top(task->session)->task->usage.cost;
     const struct token *failure = &turn->round.failure;
     turn->same_failures =
         *failure->text && streq(failure->text, turn->last_failure.text) ? turn->same_failures + 1 : 1;
@@ -388,92 +395,60 @@ static void check_limits(struct turn *turn) {
                    max_cost);
 }
 
-static void end_round(void *ctx) {
-    struct turn *turn = ctx;
+static void end_round(struct turn *turn) {
     if (!turn->finished) {
         check_limits(turn);
-        task_save(&turn->task, task_wake, turn);
+        task_save(turn->task);
     }
 }
 
-static void on_steering(void *ctx, const cJSON *answer) {
-    struct turn *turn = ctx;
+static void take_steering(struct turn *turn) {
+    const cJSON *answer = host_await(turn->session->workspace.host, "steering", NULL);
     struct str text = syntax_trim_prose(str_of(json_get_string(answer, "text")));
     if (text.len) {
         AUTO_BUF(message);
         writer_heading(&message, ROLE_USER);
-        buf_addf(&message, "\n\n%.*s",
-                 STR_ARGS(text)); /* the user typed it, so it is document text already */
-        transcript_append(&turn->task.session->transcript, buf_str(&message));
+        buf_addf(&message, "\n\n%.*s", STR_ARGS(text)); /* as it was typed, it is document text already */
+        transcript_append(&turn->session->transcript, buf_str(&message));
         record_end(turn);
-        task_go_to(&turn->task, prepare_text);
+        go_to(turn, read_message);
     } else if (!turn->finished) {
-        task_go_to(&turn->task, make_room);
-    }
-    task_wake(turn);
-}
-
-static void take_steering(void *turn) {
-    task_query(turn, "steering", on_steering, turn);
-}
-
-static void run_check(void *ctx) {
-    struct turn *turn = ctx;
-    if (turn->verification.task) {
-        set_activity(turn, "tools");
-        verify_run(&turn->verification, make_room);
+        go_to(turn, make_room);
     }
 }
 
-static void on_stop_hooks(void *ctx, const struct hook_verdict *verdict) {
-    struct turn *turn = ctx;
+/* After the model has finished */
+
+static void run_check(struct turn *turn) {
+    if (!turn->verification.task)
+        return;
+    set_activity(turn, "tools");
+    if (verify_sends_back(&turn->verification))
+        go_to(turn, make_room);
+}
+
+static void run_stop_hooks(struct turn *turn) {
+    const struct hook_verdict *verdict =
+        prepare_hooks(turn->task, "Stop",
+                      json_object("stop_hook_active", json_bool(turn->stop_blocks > 0),
+                                  "last_assistant_message", json_str(buf_str(&turn->task->reply))));
     const struct buf *words = verdict->blocked.len ? &verdict->blocked : &verdict->context;
     AUTO_FREE char *note = xformat("A Stop hook says: %s", buf_cstr(words));
     if (verdict->ends_turn) {
-        host_notice(turn->task.session->workspace.host, "warn", note);
+        host_notice(turn->session->workspace.host, "warn", note);
     } else if (words->len && turn->stop_blocks++ == MAX_STOP_BLOCKS) {
-        task_failf(&turn->task, ERROR_FAILED, "Stopped after a hook sent the model back %d times. %s",
+        task_failf(turn->task, ERROR_FAILED, "Stopped after a hook sent the model back %d times. %s",
                    MAX_STOP_BLOCKS, note);
     } else if (words->len) {
-        write_region(turn, "note", note);
-        task_go_to(&turn->task, make_room);
+        session_add_region(turn->session, "note", note);
+        go_to(turn, make_room);
     }
-    task_wake(turn);
 }
 
-static void run_stop_hooks(void *ctx) {
-    struct turn *turn = ctx;
-    if (json_get(turn->task.session->workspace.settings.values, "hooks"))
-        prepare_hooks(&turn->task, "Stop",
-                      json_object("stop_hook_active", json_bool(turn->stop_blocks > 0),
-                                  "last_assistant_message", json_str(buf_str(&turn->task.outcome.reply))),
-                      on_stop_hooks);
-}
-
-static void close_reply(void *ctx) {
-    struct turn *turn = ctx;
-    if (!turn->started_ms || turn->task.session->dry)
+static void close_reply(struct turn *turn) {
+    if (!turn->started_ms || turn->session->dry)
         return;
-    if (turn->task.outcome.error.kind)
-        write_region(turn, "error", turn->task.outcome.error.message);
+    if (task_complaint(turn->task))
+        session_add_region(turn->session, "error", task_complaint(turn->task));
     record_end(turn);
-}
-
-static void release(void *ctx) {
-    struct turn *turn = ctx;
-    verify_release(&turn->verification);
-    move_release(&turn->move);
-    free(turn->prompt);
-}
-
-void turn_start_from(struct session *session, struct branch_point point, const char *prompt,
-                     task_done_fn *on_done, void *ctx) {
-    point.new_prompt = prompt;
-    struct turn *turn = NEW(struct turn, .task = {.steps = steps, .release = release},
-                            .prompt = xstrdup(prompt), .point = point);
-    task_start(&turn->task, session, on_done, ctx);
-}
-
-void turn_start(struct session *session, const char *prompt, task_done_fn *on_done, void *ctx) {
-    turn_start_from(session, (struct branch_point){0}, prompt, on_done, ctx);
 }

@@ -454,14 +454,6 @@ void dispatch_start(struct workspace *workspace, const char *id, const char *nam
     fiber_start(run_started, s);
 }
 
-void dispatch_start_own(struct workspace *workspace, const struct tool *tool, const char *id,
-                        const cJSON *args, dispatch_done_fn *on_done, void *ctx) {
-    struct started *s = NEW(struct started, .on_done = on_done, .ctx = ctx);
-    dispatch_init(&s->d, workspace, id, tool->name, args);
-    s->d.call.tool = tool;
-    fiber_start(run_started, s);
-}
-
 void dispatch_stop(struct workspace *workspace) {
     if (workspace->stopping)
         return;

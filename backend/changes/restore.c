@@ -2,16 +2,11 @@
 
 #include "changes/journal.h"
 #include "changes/scan.h"
-#include "io/work.h"
+#include "io/fiber.h"
 
 enum {
     ID_LEN = 12
 };
-
-static void finish(void *ctx) {
-    const struct restore *restore = ctx;
-    restore->on_done(restore->ctx);
-}
 
 static void work_out(void *ctx) {
     struct restore *restore = ctx;
@@ -19,43 +14,20 @@ static void work_out(void *ctx) {
     plan_turns(&restore->plan, &restore->back, &restore->forward, &restore->error);
 }
 
-static void read_next(struct restore *restore);
-
-static void on_read(void *ctx, struct live_file *file) {
-    struct restore *restore = ctx;
-    struct version *version = &restore->plan.unsaved.items[restore->next++].version;
-    version->mode = file->unsaved && !file->error.kind ? S_IFREG : 0;
-    buf_move(&version->bytes, &file->bytes);
-    read_next(restore);
-}
-
-static void read_next(struct restore *restore) {
-    if (restore->next < restore->plan.unsaved.len)
-        live_read(restore->host, restore->plan.unsaved.items[restore->next].path, on_read, restore);
-    else
-        work_start(work_out, finish, restore);
-}
-
-static void on_unsaved(void *ctx, const cJSON *answer) {
-    struct restore *restore = ctx;
-    json_each (path, json_get(answer, "paths"))
+bool restore_plan(struct restore *restore) {
+    plan_release(&restore->plan);
+    string_replace(&restore->root, xstrdup(restore->guard->root));
+    restore->plan.root = restore->root;
+    json_each (path, json_get(host_await(restore->host, "buffer/unsaved", NULL), "paths"))
         if (cJSON_IsString(path))
             vec_push(&restore->plan.unsaved, (struct unsaved_text){.path = xstrdup(path->valuestring)});
-    read_next(restore);
-}
-
-static void begin(struct restore *restore, callback_fn *on_done, void *ctx) {
-    restore->next = 0;
-    restore->on_done = on_done;
-    restore->ctx = ctx;
-}
-
-void restore_plan(struct restore *restore, callback_fn *on_done, void *ctx) {
-    begin(restore, on_done, ctx);
-    plan_release(&restore->plan);
-    free(restore->root);
-    restore->plan.root = restore->root = xstrdup(restore->guard->root);
-    host_ask(restore->host, &restore->question, "buffer/unsaved", NULL, on_unsaved, restore);
+    vec_each (text, &restore->plan.unsaved) {
+        struct live_file file;
+        text->version.mode = live_load(&file, restore->host, text->path) && file.unsaved ? S_IFREG : 0;
+        text->version.bytes = file.bytes;
+    }
+    fiber_work(work_out, restore);
+    return !restore->error.kind;
 }
 
 void restore_choose(struct restore *restore, const cJSON *answer) {
@@ -92,52 +64,29 @@ static void tell_editor(const struct restore *restore) {
     live_reload(restore->host);
 }
 
-static void write_next_buffer(void *ctx);
-
-static void on_buffer_written(void *ctx, struct live_file *result) {
-    struct restore *restore = ctx;
-    struct plan_file *file = &restore->plan.files.items[restore->next++];
-    if (result->error.kind)
+static void write_buffer(const struct restore *restore, struct plan_file *file) {
+    struct str before = buf_str(&file->now.bytes);
+    struct live_change change = {&before, .after = buf_str(&file->goal.bytes)};
+    AUTO(live_file_release) struct live_file result;
+    if (!live_save(&result, restore->host, file->path, &change, NULL))
         file->obstacle = xstrdup("its buffer could not be changed");
-    write_next_buffer(restore);
 }
 
-static void write_next_buffer(void *ctx) {
-    struct restore *restore = ctx;
-    for (; !restore->error.kind && restore->next < restore->plan.files.len; restore->next++) {
-        const struct plan_file *file = &restore->plan.files.items[restore->next];
-        if (file->unsaved && plan_changes(file)) {
-            restore->before = buf_str(&file->now.bytes);
-            restore->change =
-                (struct live_change){.before = &restore->before, .after = buf_str(&file->goal.bytes)};
-            live_write(restore->host, file->path, &restore->change, on_buffer_written, restore);
-            return;
-        }
-    }
-    if (!restore->error.kind)
-        tell_editor(restore);
-    finish(restore);
-}
-
-static void start_writing(struct restore *restore, callback_fn *write) {
-    vec_each (file, &restore->plan.files)
-        if (plan_changes(file))
-            scan_disown(file->path);
-    work_start(write, write_next_buffer, restore);
-}
-
-void restore_apply(struct restore *restore, const char *store, struct str note, callback_fn *on_done,
-                   void *ctx) {
-    begin(restore, on_done, ctx);
+bool restore_apply(struct restore *restore, const char *store, struct str note) {
     restore->id = random_id(ID_LEN);
     restore->store = store;
     restore->note = note;
-    start_writing(restore, keep_and_write);
-}
-
-void restore_write(struct restore *restore, callback_fn *on_done, void *ctx) {
-    begin(restore, on_done, ctx);
-    start_writing(restore, write_files);
+    vec_each (file, &restore->plan.files)
+        if (plan_changes(file))
+            scan_disown(file->path);
+    fiber_work(store ? keep_and_write : write_files, restore);
+    if (restore->error.kind)
+        return false;
+    vec_each (file, &restore->plan.files)
+        if (file->unsaved && plan_changes(file))
+            write_buffer(restore, file);
+    tell_editor(restore);
+    return true;
 }
 
 void restore_release(struct restore *restore) {

@@ -10,21 +10,19 @@ enum {
 };
 
 struct branching {
-    struct session_command command;
     const char *id, *other;
     bool json;
 };
 
-static void list(struct session_command *command) {
+static void list(struct task *task, void *ctx) {
     static const struct column columns[] = {
         {"", {"mark"}, CELL_TEXT},         {"ID", {"id"}, CELL_TEXT},
         {"MODEL", {"model"}, CELL_TEXT},   {"FILES", {"count"}, CELL_NUMBER},
         {"CHECK", {"check"}, CELL_TEXT},   {"COST", {"cost"}, CELL_COST},
         {"PROMPT", {"prompt"}, CELL_TEXT}, {0}};
-    bool json = CONTAINER_OF(command, struct branching, command)->json;
-    struct outcome outcome = {0};
+    bool json = ((struct branching *)ctx)->json;
     AUTO_JSON cJSON *rows =
-        session_configure(command->session, &outcome.error) ? branch_list(command->session) : NULL;
+        session_configure(task->session, &task->error) ? branch_list(task->session) : NULL;
     AUTO_JSON cJSON *ends = cJSON_CreateArray();
     json_each (row, rows) {
         if (!json) {
@@ -37,12 +35,10 @@ static void list(struct session_command *command) {
         console_print_json(ends);
     else if (rows)
         table_print(columns, json_first(ends), "-");
-    session_command_done(command, &outcome);
 }
 
-static void switch_to(struct session_command *command) {
-    const struct branching *b = CONTAINER_OF(command, struct branching, command);
-    branch_switch_start(command->session, (struct branch_target){.id = b->id}, session_command_done, command);
+static void switch_to(struct task *task, void *ctx) {
+    branch_switch(task, (struct branch_target){.id = ((struct branching *)ctx)->id});
 }
 
 static void print_diff(const cJSON *pair, const char *old_name, const char *new_name) {
@@ -55,23 +51,18 @@ static void print_diff(const cJSON *pair, const char *old_name, const char *new_
     console_print(stdout, buf_str(&text));
 }
 
-static void on_compared(void *command, const struct outcome *outcome) {
-    const cJSON *details = outcome->status == STATUS_COMPLETED ? outcome->details : NULL;
+static void diff(struct task *task, void *ctx) {
+    const struct branching *b = ctx;
+    branch_diff(task, (struct branch_target){.id = b->id}, b->other);
+    const cJSON *details = task_must_end(task) ? NULL : task->details;
     AUTO_FREE char *old = xformat("branch %s", json_get_text(json_get(details, "old"), "id"));
     AUTO_FREE char *new = xformat("branch %s", json_get_text(json_get(details, "new"), "id"));
-    bool json = CONTAINER_OF(command, struct branching, command)->json;
-    if (details && json)
+    if (details && b->json)
         console_print_json(details);
     else if (details)
         print_diff(json_get(details, "replies"), old, new);
-    json_each (file, json ? NULL : json_get(details, "files"))
+    json_each (file, b->json ? NULL : json_get(details, "files"))
         print_diff(file, json_get_string(file, "path"), json_get_string(file, "path"));
-    session_command_done(command, outcome);
-}
-
-static void diff(struct session_command *command) {
-    const struct branching *b = CONTAINER_OF(command, struct branching, command);
-    branch_diff_start(command->session, (struct branch_target){.id = b->id}, b->other, on_compared, command);
 }
 
 int command_branch(int argc, char **argv) {
@@ -89,9 +80,9 @@ int command_branch(int argc, char **argv) {
     int ids = argc - optind - 1;
     b.id = ids > 0 ? argv[optind + 1] : NULL;
     b.other = ids > 1 ? argv[optind + 2] : NULL;
-    b.command.start = streq(verb, "list") && ids == 0                ? list
-                      : streq(verb, "switch") && ids == 1 && !b.json ? switch_to
-                      : streq(verb, "diff") && ids > 0 && ids <= 2   ? diff
-                                                                     : NULL;
-    return name && b.command.start ? session_command_run(&b.command, name) : command_usage("branch");
+    void (*run)(struct task *, void *) = streq(verb, "list") && ids == 0                ? list
+                                         : streq(verb, "switch") && ids == 1 && !b.json ? switch_to
+                                         : streq(verb, "diff") && ids > 0 && ids <= 2   ? diff
+                                                                                        : NULL;
+    return name && run ? command_run_task(name, run, &b) : command_usage("branch");
 }

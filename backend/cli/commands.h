@@ -18,20 +18,10 @@ int command_fail(const struct error *err);
 /* Prints how the named subcommand is used, and returns EXIT_SETUP. */
 int command_usage(const char *name);
 
-struct outcome;
+struct task;
 
-/* A subcommand that does one thing to a session's file; rewind.c has this. Set only `start`. */
-struct session_command {
-    void (*start)(struct session_command *command); /* ends, now or later, in session_command_done() */
-    struct session *session;
-    struct error error;
-    bool incomplete, needs_approval;
-};
-
-/* Returns the exit code. */
-int session_command_run(struct session_command *command, const char *name);
-/* A task_done_fn, which prints the outcome's `message`. */
-void session_command_done(void *ctx, const struct outcome *outcome);
+/* Runs one task on the session whose file is `name`, prints its `message`, and returns the exit code. */
+int command_run_task(const char *name, void (*run)(struct task *task, void *ctx), void *ctx);
 
 int command_serve(int argc, char **argv);
 int command_run(int argc, char **argv);

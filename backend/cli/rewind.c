@@ -8,59 +8,57 @@
 #include <getopt.h>
 #include <unistd.h>
 
-static void on_interrupt(void *ctx) {
-    task_cancel(((struct session_command *)ctx)->session);
-}
-
-void session_command_done(void *ctx, const struct outcome *outcome) {
-    struct session_command *command = ctx;
-    const char *message = json_get_string(outcome->details, "message");
-    AUTO_FREE char *report = message ? xformat("%s%s\n", buf_cstr(&outcome->reply), message) : NULL;
-    console_print(stdout, str_of(report));
-    command->incomplete = json_get_int(outcome->details, "left");
-    command->error = outcome->error;
-    command->needs_approval = outcome->status == STATUS_NEEDS_APPROVAL;
-    if (outcome->status == STATUS_CANCELLED)
-        error_set(&command->error, ERROR_CANCELLED, "nothing was changed");
-    signals_release();
-    session_close(command->session);
-}
-
-static void run(struct session_command *command, struct terminal *terminal) {
-    command->session = session_new(&terminal->host, NULL, false);
-    if (!session_load(command->session, terminal->file.path, ".", buf_str(&terminal->file.text),
-                      &command->error)) {
-        session_close(command->session);
-        return;
-    }
-    signals_catch(on_interrupt, command);
-    command->start(command);
-    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
-}
-
-int session_command_run(struct session_command *command, const char *name) {
+struct task_command {
     struct terminal terminal;
-    struct error *err = &command->error;
+    void (*run)(struct task *task, void *ctx);
+    void *ctx;
+    struct error error;
+    bool incomplete, needs_approval;
+};
+
+static void on_interrupt(void *session) {
+    task_cancel(session);
+}
+
+static void run_task(void *ctx) {
+    struct task_command *command = ctx;
+    const struct session_file *file = &command->terminal.file;
+    AUTO_TASK(task, session_new(&command->terminal.host, NULL, false));
+    signals_catch(on_interrupt, task.session);
+    if (session_load(task.session, file->path, ".", buf_str(&file->text), &task.error))
+        command->run(&task, command->ctx);
+    task_end(&task);
+    signals_release();
+    session_close(task.session);
+    const char *message = json_get_string(task.details, "message");
+    if (message)
+        buf_addf(&task.reply, "%s\n", message);
+    console_print(stdout, buf_str(&task.reply));
+    command->error = task.error;
+    command->incomplete = json_get_int(task.details, "left");
+    command->needs_approval = task_status(&task) == STATUS_NEEDS_APPROVAL;
+    if (task_status(&task) == STATUS_CANCELLED)
+        error_set(&command->error, ERROR_CANCELLED, "nothing was changed");
+}
+
+int command_run_task(const char *name, void (*run)(struct task *task, void *ctx), void *ctx) {
+    struct task_command command = {.run = run, .ctx = ctx};
+    struct error *err = &command.error;
     AUTO_FREE char *path = path_resolve(NULL, name);
     if (!file_exists(path)) {
         error_set(err, ERROR_SETUP, "there is no session %s", name);
         return command_fail(err);
     }
-    if (terminal_open(&terminal, path, err))
-        run(command, &terminal);
-    terminal_close(&terminal, err->kind ? NULL : err);
-    int code = err->kind ? command_fail(err) : command->incomplete ? EXIT_FAILED : EXIT_COMPLETED;
-    return command->needs_approval ? EXIT_NEEDS_APPROVAL : code;
+    if (terminal_open(&command.terminal, path, err))
+        fiber_start(run_task, &command);
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    terminal_close(&command.terminal, err->kind ? NULL : err);
+    int code = err->kind ? command_fail(err) : command.incomplete ? EXIT_FAILED : EXIT_COMPLETED;
+    return command.needs_approval ? EXIT_NEEDS_APPROVAL : code;
 }
 
-struct rewinding {
-    struct session_command command;
-    struct rewind_target target;
-};
-
-static void start(struct session_command *command) {
-    rewind_start(command->session, CONTAINER_OF(command, struct rewinding, command)->target,
-                 session_command_done, command);
+static void run_rewind(struct task *task, void *target) {
+    rewind_run(task, *(struct rewind_target *)target);
 }
 
 /* Returns the session's name, or NULL if the arguments are wrong. */
@@ -83,7 +81,7 @@ static const char *parse(int argc, char **argv, struct rewind_target *target) {
 }
 
 int command_rewind(int argc, char **argv) {
-    struct rewinding r = {{.start = start}, {.unasked = !isatty(STDIN_FILENO) || !isatty(STDERR_FILENO)}};
-    const char *name = parse(argc, argv, &r.target);
-    return name ? session_command_run(&r.command, name) : command_usage("rewind");
+    struct rewind_target target = {.unasked = !isatty(STDIN_FILENO) || !isatty(STDERR_FILENO)};
+    const char *name = parse(argc, argv, &target);
+    return name ? command_run_task(name, run_rewind, &target) : command_usage("rewind");
 }

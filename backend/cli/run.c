@@ -200,7 +200,6 @@ struct run {
     struct run_options options;
     struct terminal terminal;
     struct session *session;
-    size_t prompts_sent;
     struct timer *deadline;
     bool timed_out;
 
@@ -227,56 +226,49 @@ static void print_line(struct str text) {
     fflush(stdout);
 }
 
-static void finish(struct run *run) {
-    if (run->session->workspace.store.audit) {
-        json_set(run->report, "session", json_string(run->session->path));
-        json_set(run->report, "audit", json_string(run->session->workspace.store.audit_path));
-    }
-    timer_stop(&run->deadline);
-    signals_release();
-    session_close(run->session);
-}
-
-static void on_turn_done(void *ctx, const struct outcome *outcome);
-
-static void start_turn(struct run *run) {
-    const struct strings *prompts = &run->options.prompts;
-    size_t from = run->prompts_sent ? 0 : run->options.from;
-    struct branch_point point = {from > 0, from, .block = SIZE_MAX};
-    const char *prompt = prompts->len ? prompts->items[run->prompts_sent++] : NULL;
-    struct attempts_request attempts = {point, prompt, run->options.attempts, run->options.models,
-                                        .adopt = true};
+static void send_prompt(struct run *run, const char *prompt, size_t from) {
+    struct branch_point point = {from > 0, from, SIZE_MAX, prompt};
+    AUTO_TASK(task, run->session);
     if (wants_attempts(&run->options))
-        attempts_start(run->session, attempts, on_turn_done, run);
+        attempts_run(&task, (struct attempts_request){point, run->options.attempts, run->options.models,
+                                                      .adopt = true});
     else
-        turn_start_from(run->session, point, prompt, on_turn_done, run);
-}
-
-static void on_turn_done(void *ctx, const struct outcome *outcome) {
-    struct run *run = ctx;
-    struct str reply = syntax_trim_prose(buf_str(&outcome->reply));
-    run->status = outcome->status;
-    run->error = outcome->error;
-    const char *unchecked = json_get_string(json_get(outcome->details, "verification"), "reason");
+        turn_run(&task, point);
+    task_end(&task);
+    struct str reply = syntax_trim_prose(buf_str(&task.reply));
+    run->status = task_status(&task);
+    run->error = task.error;
+    const char *unchecked = json_get_string(json_get(task.details, "verification"), "reason");
     if (unchecked && run->status == STATUS_COMPLETED) {
         run->status = STATUS_FAILED;
         error_set(&run->error, ERROR_FAILED, "files were changed, but could not be checked: %s", unchecked);
     }
-    usage_add(&run->usage, &outcome->usage);
+    usage_add(&run->usage, &task.usage);
     json_set(run->report, "reply", json_str(reply));
-    json_update(run->report, outcome->details);
+    json_update(run->report, task.details);
     terminal_end_line(&run->terminal);
-    if (json_get(outcome->details, "url") && !run->options.json)
-        fprintf(stderr, "POST %s\n", json_get_string(outcome->details, "url"));
-    if (json_get(outcome->details, "attempts") && !run->error.kind)
-        fprintf(stderr, "%s\n", json_get_text(outcome->details, "message"));
+    if (json_get(task.details, "url") && !run->options.json)
+        fprintf(stderr, "POST %s\n", json_get_string(task.details, "url"));
+    if (json_get(task.details, "attempts") && !run->error.kind)
+        fprintf(stderr, "%s\n", json_get_text(task.details, "message"));
     if (reply.len && !run->options.json && !run->terminal.streaming)
         print_line(reply);
-    if (run->status == STATUS_COMPLETED && run->prompts_sent < run->options.prompts.len &&
-        !run->options.dry_run)
-        start_turn(run);
-    else
-        finish(run);
+}
+
+static void send_prompts(void *ctx) {
+    struct run *run = ctx;
+    const struct strings *prompts = &run->options.prompts;
+    const struct store *store = &run->session->workspace.store;
+    signals_catch(on_interrupt, run);
+    send_prompt(run, prompts->len ? prompts->items[0] : NULL, run->options.from);
+    for (size_t i = 1; i < prompts->len && run->status == STATUS_COMPLETED && !run->options.dry_run; i++)
+        send_prompt(run, prompts->items[i], 0);
+    if (store->audit)
+        json_set_all(run->report, "session", json_string(run->session->path), "audit",
+                     json_string(store->audit_path));
+    timer_stop(&run->deadline);
+    signals_release();
+    session_close(run->session);
 }
 
 static char *choose_path(const struct run_options *options, struct error *err) {
@@ -294,13 +286,12 @@ static void run_turns(struct run *run, const char *path) {
     run->session = session_new(&run->terminal.host, &tool_subagent, run->options.dry_run);
     json_update(run->session->choices, run->options.choices);
     if (!session_load(run->session, path, ".", buf_str(&run->terminal.file.text), &run->error)) {
-        finish(run);
+        session_close(run->session);
         return;
     }
     if (run->options.timeout_s > 0)
         run->deadline = timer_start((uint64_t)(run->options.timeout_s * 1000), on_deadline, run);
-    signals_catch(on_interrupt, run);
-    start_turn(run);
+    fiber_start(send_prompts, run);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 }
 

@@ -37,14 +37,6 @@ static void show_prose(struct host *host, struct str text) {
     terminal->mid_line = !str_ends(text, "\n");
 }
 
-static void append(struct host *host, struct str text) {
-    session_file_append(&terminal_of(host)->file, text);
-}
-
-static void replace(struct host *host, const struct host_edit *edit) {
-    session_file_replace(&terminal_of(host)->file, edit);
-}
-
 static void tell(struct host *host, const char *event, cJSON *params) {
     struct terminal *terminal = terminal_of(host);
     const char *id = json_get_string(params, "id");
@@ -146,7 +138,7 @@ static void ask(struct host *host, struct question *question, const char *topic,
             show_question(terminal);
         return;
     }
-    host_answer(question, streq(topic, "save") ? session_file_save(&terminal->file) : NULL);
+    host_answer(question, NULL);
     cJSON_Delete(params);
 }
 
@@ -158,8 +150,9 @@ static void withdraw(struct host *host, struct question *question) {
 }
 
 bool terminal_open(struct terminal *terminal, const char *session_path, struct error *err) {
-    static const struct host_ops ops = {append, replace, tell, ask, withdraw, show_prose};
-    *terminal = (struct terminal){.host = {&ops}, .subjects = cJSON_CreateObject()};
+    static const struct host_ops ops = {
+        .tell = tell, .ask = ask, .withdraw = withdraw, .show_prose = show_prose};
+    *terminal = (struct terminal){.host = {&ops, &terminal->file}, .subjects = cJSON_CreateObject()};
     return session_file_open(&terminal->file, session_path, err);
 }
 

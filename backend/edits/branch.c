@@ -32,55 +32,35 @@ bool branch_find_cut(const struct snapshot *now, struct branch_point point, size
     if (heading == SIZE_MAX)
         return error_set(err, ERROR_SETUP, "put the cursor on the message to send again");
     size_t end = snapshot_end_of_prompt(now, heading);
-    *cut = point.new_prompt ? heading : end;
+    *cut = point.prompt ? heading : end;
     return end == document->blocks.len || document->blocks.items[end].kind != BLOCK_SUMMARY ||
            error_set(err, ERROR_SETUP, "line %zu is a summary, which cannot be sent again",
                      document->blocks.items[end].line);
 }
 
-static void on_branched(struct move *move) {
-    struct session *session = move->task->session;
-    AUTO_BUF(notice);
-    move_record(move, cJSON_CreateObject());
-    buf_adds(&notice, "A new branch. Put back: ");
-    if (move_name_files(move, &notice))
-        host_notice(session->workspace.host, "info", notice.data);
-    host_tell(session->workspace.host, "branches", branches_state(session));
-    move_release(move);
-}
-
-void branch_off(struct move *move, struct task *task, struct branch_point point) {
+void branch_off(struct task *task, struct branch_point point) {
     struct session *session = task->session;
-    const struct document *document = &session_parse(session)->document;
-    struct error err = {0};
-    size_t cut = point.given || point.new_prompt ? 0 : find_edited_prompt(session);
-    if (point.given ? branch_find_cut(&session->snapshot, point, &cut, &err) && cut < document->blocks.len
-                    : cut > 0) {
-        if (session->dry)
-            transcript_rewrite_end(&session->transcript,
-                                   session->snapshot.text.len - snapshot_end_before(&session->snapshot, cut),
-                                   str_of(""));
-        else if (move_aim_at_cut(move, session, cut, &err))
-            move_start(move, task, MOVE_UNLESS_CLEAN,
-                       "Some files cannot go back to that prompt. Branch all the same?", on_branched);
+    const struct snapshot *now = session_parse(session);
+    size_t count = now->document.blocks.len,
+           cut = point.given || point.prompt ? 0 : find_edited_prompt(session);
+    AUTO_MOVE(move, task);
+    AUTO_BUF(notice);
+    if (point.given ? !branch_find_cut(now, point, &cut, &task->error) || cut == count : !cut)
+        return;
+    if (session->dry) {
+        session_replace_blocks(session, cut, count, str_of(""));
+    } else if (move_aim_at_cut(&move, cut) &&
+               move_make(&move, MOVE_UNLESS_CLEAN,
+                         "Some files cannot go back to that prompt. Branch all the same?")) {
+        move_record(&move, NULL);
+        buf_adds(&notice, "A new branch. Put back: ");
+        if (move_name_files(&move, &notice))
+            host_notice(session->workspace.host, "info", notice.data);
+        host_tell(session->workspace.host, "branches", branches_state(session));
     }
-    if (err.kind)
-        task_fail(task, &err);
 }
 
 /* Choosing a branch */
-
-struct visit {
-    struct task task;
-    char *id, *other;
-    size_t block; /* that held the line; SIZE_MAX for the draft */
-    int step;
-    struct move move;
-
-    /* For a comparison: */
-    const struct node *ends[2];
-    struct restore sides[2];
-};
 
 static const struct passage *nearest_choice(const struct branch_path *path, size_t block) {
     size_t at = 0, count;
@@ -117,99 +97,55 @@ static struct node *find_branch(struct session *session, const char *id, struct 
     return node;
 }
 
-static const struct node *choose(const struct visit *visit, struct error *err) {
-    struct session *session = visit->task.session;
+/* Opens the task, and returns the end of the target; or NULL. */
+static const struct node *open_at(struct task *task, struct branch_target target) {
+    struct session *session = task->session;
     AUTO(branch_path_release) struct branch_path path = {0};
-    if (!branches_record(session, false, err))
-        return NULL;
-    if (visit->id)
-        return find_branch(session, visit->id, err);
-    branch_path_find(&path, session);
-    if (!visit->step)
-        return path.draft.parent;
-    const struct passage *choice = nearest_choice(&path, visit->block);
-    if (!choice)
-        error_set(err, ERROR_SETUP,
-                  "no prompt has another answer yet: edit one and send, or use :AgentRetry");
-    return choice ? node_latest_end(neighbour(choice, visit->step)) : NULL;
-}
-
-static void release(void *ctx) {
-    struct visit *visit = ctx;
-    move_release(&visit->move);
-    restore_release(&visit->sides[0]);
-    restore_release(&visit->sides[1]);
-    free(visit->id);
-    free(visit->other);
-}
-
-static struct task *visit_new(struct session *session, const struct step *steps, struct branch_target target,
-                              const char *other) {
     size_t block = session_block_at(session, target.line);
     if (target.line > str_count_lines(buf_str(&session->transcript.text)))
         block = SIZE_MAX;
     else if (block == SIZE_MAX)
         block = 0;
-    return &NEW(struct visit, {steps, release, .modelless = true}, xstrdup(target.id), xstrdup(other), block,
-                .step = target.step)
-                ->task;
+    if (!task_open(task, false) || !branches_record(session, false, &task->error))
+        return NULL;
+    if (target.id)
+        return find_branch(session, target.id, &task->error);
+    branch_path_find(&path, session);
+    if (!target.step)
+        return path.draft.parent;
+    const struct passage *choice = nearest_choice(&path, block);
+    if (!choice)
+        task_failf(task, ERROR_SETUP,
+                   "no prompt has another answer yet: edit one and send, or use :AgentRetry");
+    return choice ? node_latest_end(neighbour(choice, target.step)) : NULL;
 }
 
-/* Switching */
-
-static void on_switched(struct move *move) {
-    const struct document *document = &session_parse(move->task->session)->document;
-    bool has_text = move->entering.len && move->cut < document->blocks.len;
-    move_record(move, cJSON_CreateObject());
-    json_set(move->task->outcome.details, "prompt_line",
-             has_text ? json_number((double)document->blocks.items[move->cut].line) : NULL);
-    move_report(move, has_text ? "Switched" : "The files follow the text", "");
-}
-
-static void switch_branch(void *ctx) {
-    struct visit *visit = ctx;
-    struct error err = {0};
-    const struct node *end = choose(visit, &err);
-    if (end && move_aim_at_branch(&visit->move, visit->task.session, end, &err))
-        move_start(&visit->move, ctx, MOVE_UNLESS_CLEAN, "Some files cannot follow. Go there all the same?",
-                   on_switched);
-    else
-        task_fail(ctx, &err);
-}
-
-void branch_switch_start(struct session *session, struct branch_target target, task_done_fn *on_done,
-                         void *ctx) {
-    static const struct step steps[] = {{.run = task_open}, {.run = switch_branch}, {task_close, true}};
-    task_start(visit_new(session, steps, target, NULL), session, on_done, ctx);
+void branch_switch(struct task *task, struct branch_target target) {
+    const struct node *end = open_at(task, target);
+    AUTO_MOVE(move, task);
+    if (!end || !move_aim_at_branch(&move, end) ||
+        !move_make(&move, MOVE_UNLESS_CLEAN, "Some files cannot follow. Go there all the same?"))
+        return;
+    const struct document *document = &session_parse(task->session)->document;
+    bool has_text = move.entering.len && move.cut < document->blocks.len;
+    move_record(&move, NULL);
+    if (has_text)
+        json_set(task->details, "prompt_line", json_number((double)document->blocks.items[move.cut].line));
+    move_report(&move, has_text ? "Switched" : "The files follow the text", "");
 }
 
 /* Comparing */
 
-static void choose_sides(void *ctx) {
-    struct visit *visit = ctx;
-    struct session *session = visit->task.session;
-    AUTO(branch_path_release) struct branch_path path = {0};
-    struct error err = {0};
-    if ((visit->ends[0] = choose(visit, &err))) {
-        branch_path_find(&path, session);
-        visit->ends[1] = visit->other ? find_branch(session, visit->other, &err) : path.draft.parent;
-    }
-    if (err.kind)
-        task_fail(ctx, &err);
-}
-
-static void plan_side(void *ctx) {
-    struct visit *visit = ctx;
-    size_t side = visit->sides[0].host ? 1 : 0;
-    struct workspace *workspace = &visit->task.session->workspace;
-    AUTO(strings_release) struct strings turns = {0};
+/* Works out the files of the branch that ends in `end`. */
+static bool plan_side(struct restore *side, struct task *task, const struct node *end) {
+    struct workspace *workspace = &task->session->workspace;
+    AUTO_STRINGS(turns);
     struct strays strays;
-    node_turns(visit->ends[side], NULL, &turns);
-    strays_find(&strays, visit->task.session, &turns, true);
-    visit->sides[side] = (struct restore){workspace->host, strays.back, strays.forward,
-                                          .guard = &workspace->guard, .plan = {.lenient = true}};
-    task_wait(ctx, NULL, NULL);
-    restore_plan(&visit->sides[side], task_wake, ctx);
+    node_turns(end, NULL, &turns);
+    strays_find(&strays, task->session, &turns, true);
+    *side = (struct restore){workspace->host, strays.back, strays.forward, .guard = &workspace->guard,
+                             .plan = {.lenient = true}};
+    return restore_plan(side) || task_fail(task, &side->error);
 }
 
 /* What was said on the way from `ancestor`, without the calls. */
@@ -262,28 +198,22 @@ static cJSON *side_of(const struct node *end) {
                        "model", json_copy(json_get(end->record, "model")));
 }
 
-static void compare(void *ctx) {
-    struct visit *visit = ctx;
-    struct session *session = visit->task.session;
-    const struct node *fork = node_common_ancestor(visit->ends[0], visit->ends[1]);
-    struct error err = visit->sides[visit->sides[0].error.kind ? 0 : 1].error;
-    cJSON *details = visit->task.outcome.details;
-    json_set(details, "old", side_of(visit->ends[0]));
-    json_set(details, "new", side_of(visit->ends[1]));
-    json_set(details, "replies",
-             json_object("old", dialogue(session, visit->ends[0], fork, &err), "new",
-                         dialogue(session, visit->ends[1], fork, &err)));
-    json_set(details, "files",
-             differing_files(&visit->sides[0].plan, &visit->sides[1].plan, session->workspace.cwd));
-    if (err.kind)
-        task_fail(ctx, &err);
-}
-
-void branch_diff_start(struct session *session, struct branch_target target, const char *other,
-                       task_done_fn *on_done, void *ctx) {
-    static const struct step steps[] = {{.run = task_open}, {.run = choose_sides}, {.run = plan_side},
-                                        {.run = plan_side}, {.run = compare},      {task_close, true}};
-    task_start(visit_new(session, steps, target, other), session, on_done, ctx);
+void branch_diff(struct task *task, struct branch_target target, const char *other) {
+    struct session *session = task->session;
+    const struct node *old = open_at(task, target);
+    AUTO(branch_path_release) struct branch_path path = {0};
+    AUTO(restore_release) struct restore before = {0}, after = {0};
+    if (!old)
+        return;
+    branch_path_find(&path, session);
+    const struct node *new = other ? find_branch(session, other, &task->error) : path.draft.parent;
+    if (!new || !plan_side(&before, task, old) || !plan_side(&after, task, new))
+        return;
+    const struct node *fork = node_common_ancestor(old, new);
+    json_set_all(task->details, "old", side_of(old), "new", side_of(new), "replies",
+                 json_object("old", dialogue(session, old, fork, &task->error), "new",
+                             dialogue(session, new, fork, &task->error)),
+                 "files", differing_files(&before.plan, &after.plan, session->workspace.cwd));
 }
 
 /* Listing */
@@ -329,13 +259,11 @@ static void add_rows(cJSON *rows, const struct session *session, const struct no
             json_push(prompts, json_copy(json_get(next->record, "prompt")));
         cJSON *row = side_of(last);
         node_turns(last, fork, &turns);
-        json_set(row, "current", json_bool(last == here));
-        json_set(row, "on_path", json_bool(node_common_ancestor(*first, here) == *first));
-        json_set(row, "end", json_bool(!choices));
-        json_set(row, "depth", json_number((double)depth));
-        json_set(row, "prompts", prompts);
-        json_set(row, "reply", json_copy(json_get(last->record, "reply")));
-        json_set(row, "check", json_copy(json_get(last->record, "check")));
+        json_set_all(row, "current", json_bool(last == here), "on_path",
+                     json_bool(node_common_ancestor(*first, here) == *first), "end", json_bool(!choices),
+                     "depth", json_number((double)depth), "prompts", prompts, "reply",
+                     json_copy(json_get(last->record, "reply")), "check",
+                     json_copy(json_get(last->record, "check")));
         add_effects(row, &turns, &session->workspace.guard);
         json_push(rows, row);
         add_rows(rows, session, last, here, depth + 1);
@@ -345,7 +273,7 @@ static void add_rows(cJSON *rows, const struct session *session, const struct no
 cJSON *branch_list(struct session *session) {
     AUTO(branch_path_release) struct branch_path path;
     cJSON *rows = cJSON_CreateArray();
-    if (!session->task)
+    if (!session->task || !session->task->lock.path) /* else it records them at its end */
         branches_record(session, false, NULL);
     const struct node *here = branches_find(session, "");
     branch_path_find(&path, session);

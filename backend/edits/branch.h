@@ -11,16 +11,17 @@ struct branch_target {
     int step;
 };
 
-/* Asks only if files conflict. The outcome's reply lists the files, and its details have a `message` and the
- * `line` of the first prompt that is new. Going to the text's own branch makes the files follow the text. */
-void branch_switch_start(struct session *session, struct branch_target target, task_done_fn *on_done,
-                         void *ctx);
-/* Compares a branch with the one that has the id `other`, or with NULL the text's own. The outcome's details
- * are the protocol's. */
-void branch_diff_start(struct session *session, struct branch_target target, const char *other,
-                       task_done_fn *on_done, void *ctx);
+/* These two are the whole of a task. */
 
-/* These two need a configured session, and no task. */
+/* Asks only if files conflict. The task's reply lists the files, and its details have a `message` and the
+ * `prompt_line` of the first prompt that is new. Going to the text's own branch makes the files follow the
+ * text. */
+void branch_switch(struct task *task, struct branch_target target);
+/* Compares a branch with the one that has the id `other`, or with NULL the text's own. The task's details
+ * are the protocol's. */
+void branch_diff(struct task *task, struct branch_target target, const char *other);
+
+/* These two need a configured session. */
 
 /* The protocol's rows, one for each stretch of the tree in which there is no choice. The caller frees them.
  */
@@ -33,11 +34,11 @@ bool branch_show(struct session *session, const char *id, struct buf *text, stru
 struct branch_point {
     bool given; /* otherwise at the first prompt that was edited, if the send has nothing else to say */
     size_t number, block;
-    bool new_prompt; /* that message goes too */
+    const char *prompt; /* if set, it is a new message, in place of that one */
 };
 
 /* Sets `cut` to the first block that goes at a point that is `given`. */
 bool branch_find_cut(const struct snapshot *now, struct branch_point point, size_t *cut, struct error *err);
-/* The rest of a step before a send: keeps what follows the point as a branch, and takes it out of the text
- * and the files. */
-void branch_off(struct move *move, struct task *task, struct branch_point point);
+/* A step before a send: keeps what follows the point as a branch, and takes it out of the text and the files.
+ */
+void branch_off(struct task *task, struct branch_point point);

@@ -1,20 +1,19 @@
-/* What the user does to a conversation, without a model. A `line` is one of the text as it is at the call. */
+/* What the user does to a conversation, without a model. Each is the whole of a task. A `line` is one of the
+ * text as it is at the call. */
 #pragma once
 
 #include "session/task.h"
 
-typedef VEC(struct stretch) stretches;
-
 /* Moves the output of all but the last `keep` calls to the audit log, and leaves a pointer that `read`
- * follows. It takes `only`: unless that is empty, it clears just the calls and attachments in there, pinned
- * or not. */
-void clear_start(struct session *session, stretches only, size_t keep, task_done_fn *on_done, void *ctx);
+ * follows. Given `ranges` of lines, an array of {first, last}, it clears just the calls and attachments in
+ * there, pinned or not. */
+void clear_run(struct task *task, const cJSON *ranges, size_t keep);
 /* Runs the call at `line` again, with its arguments as they now stand, and puts the new result in its region.
  */
-void rerun_start(struct session *session, size_t line, task_done_fn *on_done, void *ctx);
+void rerun_run(struct task *task, size_t line);
 /* Copies the session, up to the end of the message that holds `line` (0: all), to a new file whose `path` is
- * in the outcome's details. `title` may be NULL. */
-void fork_start(struct session *session, size_t line, const char *title, task_done_fn *on_done, void *ctx);
+ * in the task's details. `title` may be empty. */
+void fork_run(struct task *task, size_t line, const char *title);
 
 struct rewind_target {
     bool unasked; /* go ahead without a preview */
@@ -25,6 +24,6 @@ struct rewind_target {
     bool undo;      /* to before the last rewind */
 };
 
-/* Takes the files and the conversation back together, after a preview. The outcome's reply lists the files,
+/* Takes the files and the conversation back together, after a preview. The task's reply lists the files,
  * and its `message` sums them up. */
-void rewind_start(struct session *session, struct rewind_target target, task_done_fn *on_done, void *ctx);
+void rewind_run(struct task *task, struct rewind_target target);

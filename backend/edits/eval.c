@@ -6,7 +6,7 @@
 #include "guard/scrub.h"
 #include "guard/secrets.h"
 #include "provider/think_tags.h"
-#include "session/oneshot.h"
+#include "session/aside.h"
 
 #include <ctype.h>
 
@@ -16,16 +16,6 @@ enum {
     MAX_SELECTION_BYTES = 256 << 10,
     MAX_COMPARED_BYTES = 400,
     RUN_BYTES = 4
-};
-
-struct eval {
-    cJSON *params;
-    struct project *project;
-    struct model *model;
-    struct oneshot oneshot;
-    struct outcome outcome;
-    task_done_fn *on_done;
-    void *ctx;
 };
 
 /* What a fence holds that wraps the whole of `text`, and is not merely the first of several; or no data. */
@@ -160,118 +150,88 @@ static struct str code_of(struct str remark) {
     return remark;
 }
 
-static struct str param(const struct eval *eval, const char *key) {
-    return str_of(json_get_string(eval->params, key));
-}
-
-static void report(void *ctx) {
-    struct eval *eval = ctx;
-    eval->outcome.status = status_of_error(&eval->outcome.error);
-    eval->on_done(eval->ctx, &eval->outcome);
-    cJSON_Delete(eval->outcome.details);
-    model_free(eval->model);
-    project_close(&eval->project);
-    cJSON_Delete(eval->params);
-    free(eval);
-}
-
-static void on_answer(void *ctx, const struct response *response, struct str answer) {
-    struct eval *eval = ctx;
-    struct error *err = &eval->outcome.error;
+static void take_answer(struct task *task, const cJSON *params, const struct response *response,
+                        struct str answer) {
+    struct str selection = str_of(json_get_string(params, "selection")), remark = {0};
     AUTO_BUF(text);
-    struct str selection = param(eval, "selection"), remark = {0};
     if (eval_is_remark(answer, selection)) {
         remark = inside_tag(answer, "answer", selection);
         remark = str_trim(remark.data ? remark : think_tags_strip(answer));
     }
-    eval_fit(&text, remark.data ? code_of(remark) : answer, param(eval, "before"), selection);
+    eval_fit(&text, remark.data ? code_of(remark) : answer, str_of(json_get_string(params, "before")),
+             selection);
     if (response->error.kind)
-        *err = response->error;
+        task_fail(task, &response->error);
     else if (response->stop != STOP_END)
-        error_set(err, ERROR_FAILED, "the model's reply was %s",
-                  response->stop == STOP_LENGTH ? "cut off" : "refused");
+        task_failf(task, ERROR_FAILED, "the model's reply was %s",
+                   response->stop == STOP_LENGTH ? "cut off" : "refused");
     else if (!text.len && !remark.len && !inside_tag(answer, "selection", selection).data)
-        error_set(err, ERROR_FAILED, "the model's reply was empty");
-    else if (!remark.len && str_find(buf_str(&text), str_of(PLACEHOLDER)) &&
-             !str_find(selection, str_of(PLACEHOLDER)))
-        error_set(err, ERROR_FAILED,
-                  "the reply has " PLACEHOLDER " in place of a value that was hidden from the model");
+        task_failf(task, ERROR_FAILED, "the model's reply was empty");
+    else if (!remark.len && strstr(buf_cstr(&text), PLACEHOLDER) && !strstr(selection.data, PLACEHOLDER))
+        task_failf(task, ERROR_FAILED,
+                   "the reply has " PLACEHOLDER " in place of a value that was hidden from the model");
     else
-        eval->outcome.details =
-            json_object("text", json_str(buf_str(&text)), "remark", remark.len ? json_str(remark) : NULL);
-    report(eval);
+        json_set_all(task->details, "text", json_take_text(&text), "remark",
+                     remark.len ? json_str(remark) : NULL);
 }
 
 /* The user chose to send the selection, but not what surrounds it in a secret file. */
-static void add_context(struct buf *out, const struct eval *eval, const struct guard *guard, struct str text,
+static void add_context(struct buf *out, const cJSON *params, const struct guard *guard, struct str text,
                         struct str (*cut)(struct str, size_t), size_t max) {
-    AUTO_FREE char *path = path_resolve(guard->cwd, param(eval, "path").data);
+    AUTO_FREE char *path = path_resolve(guard->cwd, json_get_text(params, "path"));
     if (!secrets_is_path(guard, path))
         scrub_add_part(out, guard, text, cut(text, max));
 }
 
-static void add_request(struct buf *out, const struct eval *eval, const struct guard *guard) {
-    const cJSON *earlier = json_get(eval->params, "earlier");
+static void add_question(struct buf *out, const cJSON *params, const struct guard *guard) {
+    const cJSON *earlier = json_get(params, "earlier");
+    const char *instruction = json_get_text(params, "instruction");
     AUTO_BUF(more);
-    json_each (line, json_get(eval->params, "diagnostics"))
+    buf_addf(out, "<file path=\"%s\" language=\"%s\">\n",
+             path_relative(json_get_text(params, "path"), guard->cwd), json_get_text(params, "filetype"));
+    add_context(out, params, guard, str_of(json_get_string(params, "before")), utf8_tail, MAX_BEFORE_BYTES);
+    buf_addf(out, "<selection>%s</selection>", json_get_text(params, "selection"));
+    add_context(out, params, guard, str_of(json_get_string(params, "after")), utf8_head, MAX_AFTER_BYTES);
+    buf_adds(out, "\n</file>\n");
+    json_each (line, json_get(params, "diagnostics"))
         buf_addf(&more, "%s\n", str_of(cJSON_GetStringValue(line)).data);
     if (more.len)
         buf_addf(out, "The editor's diagnostics for the selection, which starts on line %lld:\n",
-                 (long long)json_get_int(eval->params, "line"));
+                 (long long)json_get_int(params, "line"));
     if (earlier)
         buf_addf(&more,
                  "\nYou have rewritten the selection already. Its lines were:\n<before>\n%s\n</before>\n",
                  json_get_text(earlier, "lines"));
-    add_context(out, eval, guard, buf_str(&more), utf8_head, MAX_BEFORE_BYTES);
-    json_each (instruction, json_get(earlier, "instructions"))
+    add_context(out, params, guard, buf_str(&more), utf8_head, MAX_BEFORE_BYTES);
+    json_each (old, json_get(earlier, "instructions"))
         buf_addf(out, "An earlier instruction, which still holds: %s\n",
-                 str_of(cJSON_GetStringValue(instruction)).data);
-    buf_addf(out, "\n%s",
-             param(eval, "instruction").len ? param(eval, "instruction").data : "No instruction was given.");
+                 str_of(cJSON_GetStringValue(old)).data);
+    buf_addf(out, "\n%s", *instruction ? instruction : "No instruction was given.");
 }
 
-static bool ask(struct eval *eval, struct error *err) {
-    AUTO_FREE char *cwd = path_resolve(NULL, param(eval, "cwd").data);
-    const struct settings *settings = &eval->project->settings;
-    if (param(eval, "selection").len > MAX_SELECTION_BYTES)
-        return error_set(err, ERROR_SETUP, "the selection is larger than the limit of %d KB",
-                         MAX_SELECTION_BYTES >> 10);
-    AUTO_FREE char *usual = model_default(settings, err);
+static struct model *choose_model(struct task *task, const struct settings *settings) {
+    model_discover(settings, NULL, fiber_wake, fiber_self());
+    fiber_wait();
+    AUTO_FREE char *usual = task_must_end(task) ? NULL : model_default(settings, &task->error);
     AUTO_FREE char *small = usual ? model_small(settings, usual) : NULL;
-    if (!small || !(eval->model = model_new(settings, small, err)))
-        return false;
-    struct guard guard = project_guard(eval->project, cwd);
-    AUTO_BUF(text);
-    buf_addf(&text, "<file path=\"%s\" language=\"%s\">\n", path_relative(param(eval, "path").data, cwd),
-             param(eval, "filetype").data);
-    add_context(&text, eval, &guard, param(eval, "before"), utf8_tail, MAX_BEFORE_BYTES);
-    buf_addf(&text, "<selection>%s</selection>", param(eval, "selection").data);
-    add_context(&text, eval, &guard, param(eval, "after"), utf8_head, MAX_AFTER_BYTES);
-    buf_adds(&text, "\n</file>\n");
-    add_request(&text, eval, &guard);
-    oneshot_start(&eval->oneshot,
-                  &(struct oneshot_question){eval->model, "prompts/replace.md", buf_str(&text), "off", NULL},
-                  on_answer, eval);
-    return true;
+    return small ? model_new(settings, small, &task->error) : NULL;
 }
 
-static void on_discovered(void *ctx) {
-    struct eval *eval = ctx;
-    if (eval->outcome.error.kind || !ask(eval, &eval->outcome.error))
-        report(eval);
-}
-
-struct eval *eval_start(const cJSON *params, task_done_fn *on_done, void *ctx) {
-    struct eval *eval = NEW(struct eval, .params = json_copy(params), .on_done = on_done, .ctx = ctx);
-    eval->project = project_open(param(eval, "cwd").data, &eval->outcome.error);
-    if (eval->project)
-        model_discover(&eval->project->settings, NULL, on_discovered, eval);
-    else
-        defer(report, eval);
-    return eval;
-}
-
-void eval_cancel(struct eval *eval) {
-    error_set(&eval->outcome.error, ERROR_CANCELLED, "cancelled");
-    oneshot_cancel(&eval->oneshot);
+void eval_run(struct task *task, const cJSON *params) {
+    AUTO_FREE char *cwd = path_resolve(NULL, json_get_text(params, "cwd"));
+    AUTO_PROJECT *project = project_open(cwd, &task->error);
+    if (strlen(json_get_text(params, "selection")) > MAX_SELECTION_BYTES)
+        task_failf(task, ERROR_SETUP, "the selection is larger than the limit of %d KB",
+                   MAX_SELECTION_BYTES >> 10);
+    struct model *model = project ? choose_model(task, &project->settings) : NULL;
+    if (!model)
+        return;
+    struct guard guard = project_guard(project, cwd);
+    struct aside aside = {model, "replace", .effort = "off"};
+    AUTO_BUF(question);
+    add_question(&question, params, &guard);
+    const struct response *response = aside_ask(&aside, task, buf_str(&question));
+    take_answer(task, params, response, buf_str(&aside.answer));
+    buf_release(&aside.answer);
+    model_free(model);
 }

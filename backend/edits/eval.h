@@ -3,11 +3,9 @@
 
 #include "session/task.h"
 
-/* `params` are those of `eval/replace`, and are copied. The outcome's details have the `text` to put in, and
- * the `remark` if the model made one instead.
- * on_done runs exactly once, never before this returns. The handle is invalid from then on. */
-struct eval *eval_start(const cJSON *params, task_done_fn *on_done, void *ctx);
-void eval_cancel(struct eval *eval);
+/* The whole of a task, which uses nothing of its session. `params` are those of `eval/replace`. The details
+ * have the `text` to put in, and the `remark` if the model made one instead. */
+void eval_run(struct task *task, const cJSON *params);
 
 /* Adds `answer` without the thinking or fence that it was wrapped in, and indented and ended like
  * `selection`. `before` is the text that precedes both. Adds nothing if the answer is blank. */

@@ -1,13 +1,13 @@
 #include "base/file.h"
-#include "base/path.h"
 #include "changes/checkpoint.h"
 #include "edits/edits.h"
 #include "session/branches.h"
 
 struct fork {
-    struct task task;
-    size_t block; /* the copy ends with the message that holds it */
-    char *title;
+    struct store original, store;
+    char *path;
+    struct transcript copy;
+    struct error error;
 };
 
 /* A copy that ends in the user's message is ready to edit and send; any other gets the next heading. */
@@ -25,58 +25,44 @@ static void add_through_message(struct buf *out, const struct snapshot *now, siz
     buf_adds(out, role == ROLE_USER ? "\n" : "\n\n# @user\n\n");
 }
 
-/* The copy's log begins with the original's, so that pointers to cleared output hold. */
-static bool fork_store(const struct session *session, const char *id, const char *path, const char *title,
-                       struct error *err) {
-    AUTO(store_release) struct store copy;
-    store_init(&copy, id);
-    json_update(copy.meta, session->workspace.store.meta);
-    json_set(copy.meta, "usage", NULL);
-    json_set(copy.meta, "parent",
-             json_object("id", json_string(session->workspace.store.id), "title",
-                         json_copy(json_get(session->workspace.store.meta, "title"))));
-    store_share_output(&copy, &session->workspace.store);
-    json_set(copy.meta, "path", json_string(path));
-    json_set(copy.meta, "title", json_string(title));
-    AUTO_JSON cJSON *ledger = ledger_load(session->workspace.store.folder);
-    json_set(ledger, "rewinds", cJSON_CreateArray());
-    return store_save(&copy, err) && ledger_save(copy.folder, ledger, err) &&
-           branches_copy(session, copy.folder, err) &&
-           store_copy_file(&session->workspace.store, STORE_AUDIT, copy.folder, err) &&
-           store_open(&copy, err) &&
-           audit_append(copy.audit, "fork", json_object("from", json_string(session->workspace.store.id)),
-                        err);
-}
-
-static void run_fork(void *ctx) {
+/* It runs on a worker. The copy's log begins with the original's, so that pointers to cleared output hold. */
+static void write_files(void *ctx) {
     struct fork *fork = ctx;
-    struct session *session = fork->task.session;
-    const char *old_title = json_get_string(session->workspace.store.meta, "title");
-    AUTO_FREE char *title =
-        fork->title ? xstrdup(fork->title) : xformat("%s (fork)", old_title ? old_title : "Untitled");
-    AUTO_FREE char *path = session_new_path(&session->workspace.settings);
-    AUTO_FREE char *id = str_dup((struct str){path_name(path), strcspn(path_name(path), ".")});
-    struct transcript copy = {0};
-    struct error err = {0};
-    add_through_message(&copy.text, session_parse(session), fork->block);
-    transcript_set(&copy, "id", id);
-    transcript_set(&copy, "title", title);
-    if (fork_store(session, id, path, title, &err) &&
-        file_write(path, buf_str(&copy.text), PRIVATE_FILE, &err))
-        json_set(fork->task.outcome.details, "path", json_string(path));
-    else
-        task_fail(&fork->task, &err);
-    buf_release(&copy.text);
+    struct store *store = &fork->store;
+    struct error *err = &fork->error;
+    AUTO_JSON cJSON *ledger = ledger_load(fork->original.folder);
+    json_set(ledger, "rewinds", cJSON_CreateArray());
+    if (store_save(store, err) && ledger_save(store->folder, ledger, err) &&
+        branches_copy(&fork->original, store->folder, err) &&
+        store_copy_file(&fork->original, STORE_AUDIT, store->folder, err) && store_open(store, err) &&
+        audit_append(store->audit, "fork", json_object("from", json_string(fork->original.id)), err))
+        file_write(fork->path, buf_str(&fork->copy.text), PRIVATE_FILE, err);
 }
 
-static void release(void *ctx) {
-    free(((struct fork *)ctx)->title);
-}
-
-void fork_start(struct session *session, size_t line, const char *title, task_done_fn *on_done, void *ctx) {
-    static const struct step steps[] = {{.run = task_open}, {.run = run_fork}, {task_close, true}};
+void fork_run(struct task *task, size_t line, const char *title) {
+    struct session *session = task->session;
+    const struct store *original = &session->workspace.store;
     size_t block = session_block_at(session, line);
-    struct fork *fork = NEW(struct fork, {steps, release, .modelless = true},
-                            line && block == SIZE_MAX ? 0 : block, title && *title ? xstrdup(title) : NULL);
-    task_start(&fork->task, session, on_done, ctx);
+    if (!task_open(task, false))
+        return;
+    const char *old_title = json_get_string(original->meta, "title");
+    AUTO_FREE char *new_title =
+        *title ? xstrdup(title) : xformat("%s (fork)", old_title ? old_title : "Untitled");
+    AUTO_FREE char *path = session_new_path(&session->workspace.settings), *id = session_id_of(path);
+    struct fork fork = {*original, .path = path};
+    store_init(&fork.store, id);
+    json_update(fork.store.meta, original->meta);
+    json_set_all(fork.store.meta, "usage", NULL, "path", json_string(path), "title", json_string(new_title),
+                 "parent", json_object("id", json_string(original->id), "title", json_string(old_title)));
+    store_share_output(&fork.store, original);
+    add_through_message(&fork.copy.text, session_parse(session), line && block == SIZE_MAX ? 0 : block);
+    transcript_set(&fork.copy, "id", id);
+    transcript_set(&fork.copy, "title", new_title);
+    fiber_work(write_files, &fork);
+    if (fork.error.kind)
+        task_fail(task, &fork.error);
+    else
+        json_set(task->details, "path", json_string(path));
+    store_release(&fork.store);
+    buf_release(&fork.copy.text);
 }

@@ -1,5 +1,6 @@
 #include "host/host.h"
 
+#include "host/session_file.h"
 #include "io/fiber.h"
 
 struct question {
@@ -28,10 +29,18 @@ void host_warn(struct host *host, const char *format, ...) {
     host_notice(host, "warn", buf_cstr(&text));
 }
 
+void host_pass_on(struct host *host, struct question *question, const char *topic, cJSON *params) {
+    question->host = host;
+    if (host->file && streq(topic, "save"))
+        host_answer(question, session_file_save(host->file));
+    else
+        host->ops->ask(host, question, topic, params ? params : cJSON_CreateObject());
+}
+
 void host_ask(struct host *host, struct question **slot, const char *topic, cJSON *params,
               host_answer_fn *on_answer, void *ctx) {
-    *slot = NEW(struct question, .host = host, .slot = slot, .on_answer = on_answer, .ctx = ctx);
-    host->ops->ask(host, *slot, topic, params ? params : cJSON_CreateObject());
+    *slot = NEW(struct question, .slot = slot, .on_answer = on_answer, .ctx = ctx);
+    host_pass_on(host, *slot, topic, params);
 }
 
 static void on_awaited(void *fiber, const cJSON *answer) {

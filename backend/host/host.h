@@ -15,6 +15,7 @@ struct host;
 struct question;
 
 struct host_ops {
+    /* These two are not used while the host has a `file`. */
     void (*append)(struct host *host, struct str text);
     /* The host ignores it if the user has changed those lines meanwhile. */
     void (*replace)(struct host *host, const struct host_edit *edit);
@@ -28,6 +29,7 @@ struct host_ops {
 
 struct host {
     const struct host_ops *ops;
+    struct session_file *file; /* if set, it gets the text, and answers the question `save` */
 };
 
 /* Takes `params`, an object. */
@@ -51,3 +53,5 @@ bool host_withdraw(struct question **slot);
 
 /* For hosts. Takes `answer`. */
 void host_answer(struct question *question, cJSON *answer);
+/* Leaves the question to `host`. Takes `params`. */
+void host_pass_on(struct host *host, struct question *question, const char *topic, cJSON *params);

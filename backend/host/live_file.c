@@ -4,7 +4,6 @@
 #include "base/hash.h"
 #include "base/path.h"
 #include "host/buffer_text.h"
-#include "io/fiber.h"
 
 #include <unistd.h>
 
@@ -109,32 +108,4 @@ bool live_save(struct live_file *file, struct host *host, const char *path, cons
                     "endofline", json_bool(format.endofline), "write", json_bool(!file->unsaved)));
     const char *why = json_get_string(answer, "error");
     return json_get_bool(answer, "done") || refuse(file, path, why ? why : CHANGED);
-}
-
-struct visit {
-    struct host *host;
-    const char *path;
-    const struct live_change *change;
-    live_file_fn *on_done;
-    void *ctx;
-};
-
-static void run_visit(void *ctx) {
-    struct visit visit = *(struct visit *)ctx;
-    AUTO_FREE char *path = xstrdup(visit.path);
-    AUTO(live_file_release) struct live_file file;
-    if (visit.change)
-        live_save(&file, visit.host, path, visit.change, visit.ctx);
-    else
-        live_load(&file, visit.host, path);
-    visit.on_done(visit.ctx, &file);
-}
-
-void live_read(struct host *host, const char *path, live_file_fn *on_done, void *ctx) {
-    fiber_start(run_visit, &(struct visit){host, path, NULL, on_done, ctx});
-}
-
-void live_write(struct host *host, const char *path, const struct live_change *change, live_file_fn *on_done,
-                void *ctx) {
-    fiber_start(run_visit, &(struct visit){host, path, change, on_done, ctx});
 }

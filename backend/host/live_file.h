@@ -4,7 +4,6 @@
 #pragma once
 
 #include "host/host.h"
-#include "io/timer.h"
 
 enum {
     MAX_LIVE_FILE_BYTES = 128 << 20
@@ -22,11 +21,6 @@ void live_file_release(struct live_file *file);
 /* Waits, and fills `file`. Returns whether it has no error. */
 bool live_load(struct live_file *file, struct host *host, const char *path);
 
-/* `file` is borrowed, but its bytes may be moved out. */
-typedef void live_file_fn(void *ctx, struct live_file *file);
-
-void live_read(struct host *host, const char *path, live_file_fn *on_done, void *ctx);
-
 struct live_change {
     const struct str *before; /* NULL: the file does not exist */
     struct str after;
@@ -35,14 +29,11 @@ struct live_change {
     bool contested; /* a command could put a link in the path, which the editor's `:write` would follow */
 };
 
-/* Makes the change, which must last until the end, unless the file no longer holds `before`. An open buffer
+/* Makes the change, unless the file no longer holds `before`. An open buffer
  * changes as little as it can, in one undo step. If it had unsaved changes the disk is left alone, and
- * `unsaved` says so. */
-/* It waits. `on_writing` gets `ctx`. */
+ * `unsaved` says so. It waits. `on_writing` gets `ctx`. */
 bool live_save(struct live_file *file, struct host *host, const char *path, const struct live_change *change,
                void *ctx);
-void live_write(struct host *host, const char *path, const struct live_change *change, live_file_fn *on_done,
-                void *ctx);
 
 /* Has the editor reload what changed on disk, in the buffers that have no unsaved changes. */
 void live_reload(struct host *host);

@@ -2,6 +2,7 @@
 
 #include "base/utf8.h"
 #include "config/frontmatter.h"
+#include "host/session_file.h"
 
 static bool has_too_many_parts(struct str text) {
     size_t parts = 0;
@@ -30,11 +31,14 @@ bool transcript_load(struct transcript *transcript, struct str text, struct erro
 }
 
 void transcript_append(struct transcript *transcript, struct str text) {
+    struct host *host = transcript->host;
     if (!transcript->text.len)
         text = str_trim_start(text);
     buf_add(&transcript->text, text);
-    if (transcript->host && text.len)
-        transcript->host->ops->append(transcript->host, text);
+    if (host && text.len && host->file)
+        session_file_append(host->file, text);
+    else if (host && text.len)
+        host->ops->append(host, text);
 }
 
 void transcript_splice(struct transcript *transcript, size_t offset, size_t len, struct str text) {
@@ -48,7 +52,10 @@ void transcript_splice(struct transcript *transcript, size_t offset, size_t len,
         buf_add(&lines, tail);
         struct host_edit edit = {str_count(before, '\n'), str_count(after, '\n'),
                                  str_between(head.data, str_end(tail)), buf_str(&lines)};
-        transcript->host->ops->replace(transcript->host, &edit);
+        if (transcript->host->file)
+            session_file_replace(transcript->host->file, &edit);
+        else
+            transcript->host->ops->replace(transcript->host, &edit);
     }
     buf_splice(&transcript->text, offset, len, text);
 }

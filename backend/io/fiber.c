@@ -114,6 +114,17 @@ void fiber_wake(void *fiber) {
     fiber_pass(fiber, NULL);
 }
 
+void fiber_park(void **slot) {
+    *slot = fiber_self();
+    fiber_wait();
+}
+
+void fiber_unpark(void **slot) {
+    if (*slot)
+        defer(fiber_wake, *slot);
+    *slot = NULL;
+}
+
 void fiber_yield(void) {
     defer(fiber_wake, fiber_self());
     fiber_wait();

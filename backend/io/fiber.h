@@ -22,6 +22,11 @@ void fiber_pass(void *fiber, const void *value);
 /* A callback_fn that passes NULL. */
 void fiber_wake(void *fiber);
 
+/* For a fiber that waits for news of others, and looks again at each. The first puts it in `*slot` and waits.
+ * The second wakes it from the loop, if it is there. */
+void fiber_park(void **slot);
+void fiber_unpark(void **slot);
+
 /* Waits until the loop is back in control, and so leaves any callback that it was running in. */
 void fiber_yield(void);
 /* Waits that long, or until timer_hurry() is called on what `*slot` holds meanwhile. */

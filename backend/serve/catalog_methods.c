@@ -4,7 +4,6 @@
 #include "base/path.h"
 #include "base/version.h"
 #include "config/paths.h"
-#include "io/work.h"
 #include "project/walk.h"
 #include "prompt/slash.h"
 #include "provider/catalog.h"
@@ -16,31 +15,21 @@ enum {
     PROTOCOL_VERSION = 2
 };
 
-static void initialize(struct exchange *exchange) {
-    if (json_get_number(exchange->params, "protocol") != PROTOCOL_VERSION) {
-        struct error err = {0};
-        error_set(&err, ERROR_SETUP, "nvim-agent " AGENT_VERSION " needs a plugin of protocol %d",
+static cJSON *initialize(struct exchange *exchange) {
+    if (json_get_number(exchange->params, "protocol") != PROTOCOL_VERSION)
+        error_set(&exchange->error, ERROR_SETUP, "nvim-agent " AGENT_VERSION " needs a plugin of protocol %d",
                   PROTOCOL_VERSION);
-        exchange_fail(exchange, &err);
-        return;
-    }
-    exchange_reply(exchange, json_object("protocol", json_number(PROTOCOL_VERSION), "version",
-                                         json_string(AGENT_VERSION)));
+    return json_object("protocol", json_number(PROTOCOL_VERSION), "version", json_string(AGENT_VERSION));
 }
 
-typedef cJSON *project_query_fn(const struct guard *guard);
-
-/* Answers with what `query` makes of the project at `cwd`. */
-static void answer_in_project(struct exchange *exchange, project_query_fn *query) {
+/* What `query` makes of the project at `cwd`. */
+static cJSON *answer_in_project(struct exchange *exchange, cJSON *(*query)(const struct guard *guard)) {
     AUTO_FREE char *cwd = path_resolve(NULL, exchange_string(exchange, "cwd"));
-    struct error err = {0};
-    AUTO_PROJECT *project = project_open(cwd, &err);
-    if (!project) {
-        exchange_fail(exchange, &err);
-        return;
-    }
+    AUTO_PROJECT *project = project_open(cwd, &exchange->error);
+    if (!project)
+        return NULL;
     struct guard guard = project_guard(project, cwd);
-    exchange_reply(exchange, query(&guard));
+    return query(&guard);
 }
 
 static cJSON *new_session_in(const struct guard *guard) {
@@ -48,28 +37,18 @@ static cJSON *new_session_in(const struct guard *guard) {
     return json_object("path", json_string(path));
 }
 
-static void new_session(struct exchange *exchange) {
-    answer_in_project(exchange, new_session_in);
+static cJSON *new_session(struct exchange *exchange) {
+    return answer_in_project(exchange, new_session_in);
 }
 
-struct model_query {
-    struct exchange *exchange;
-    struct project *project;
-};
-
-static void on_models_known(void *ctx) {
-    AUTO_FREE struct model_query *query = ctx;
-    exchange_reply(query->exchange, model_list(&query->project->settings));
-    project_close(&query->project);
+static cJSON *models_in(const struct guard *guard) {
+    model_discover_all(guard->settings, fiber_wake, fiber_self());
+    fiber_wait();
+    return model_list(guard->settings);
 }
 
-static void list_models(struct exchange *exchange) {
-    struct error err = {0};
-    struct project *project = project_open(exchange_string(exchange, "cwd"), &err);
-    if (project)
-        model_discover_all(&project->settings, on_models_known, NEW(struct model_query, exchange, project));
-    else
-        exchange_fail(exchange, &err);
+static cJSON *list_models(struct exchange *exchange) {
+    return answer_in_project(exchange, models_in);
 }
 
 static cJSON *templates_in(const struct guard *guard) {
@@ -79,36 +58,25 @@ static cJSON *templates_in(const struct guard *guard) {
     return list;
 }
 
-static void list_resources(struct exchange *exchange) {
-    answer_in_project(exchange, mcp_resources_list);
+static cJSON *list_resources(struct exchange *exchange) {
+    return answer_in_project(exchange, mcp_resources_list);
 }
 
-static void list_templates(struct exchange *exchange) {
-    answer_in_project(exchange, templates_in);
+static cJSON *list_templates(struct exchange *exchange) {
+    return answer_in_project(exchange, templates_in);
 }
 
-struct file_query {
-    struct exchange *exchange;
-    char *cwd;
-    struct strings paths;
-};
-
-static void find_files(void *ctx) {
-    struct file_query *query = ctx;
-    AUTO_FREE char *root = paths_project_root(query->cwd);
-    walk_list(&query->paths, root, query->cwd);
+/* It runs on a worker, and leaves them as the parameter `paths`. */
+static void find_files(void *params) {
+    AUTO_FREE char *cwd = path_resolve(NULL, json_get_text(params, "cwd")), *root = paths_project_root(cwd);
+    AUTO_STRINGS(paths);
+    walk_list(&paths, root, cwd);
+    json_set(params, "paths", json_strings(&paths));
 }
 
-static void on_files_found(void *ctx) {
-    AUTO_FREE struct file_query *query = ctx;
-    exchange_reply(query->exchange, json_strings(&query->paths));
-    strings_release(&query->paths);
-    free(query->cwd);
-}
-
-static void list_files(struct exchange *exchange) {
-    char *cwd = path_resolve(NULL, exchange_string(exchange, "cwd"));
-    work_start(find_files, on_files_found, NEW(struct file_query, exchange, .cwd = cwd));
+static cJSON *list_files(struct exchange *exchange) {
+    fiber_work(find_files, exchange->params);
+    return cJSON_DetachItemFromObject(exchange->params, "paths");
 }
 
 static cJSON *providers_in(const struct guard *guard) {
@@ -126,62 +94,58 @@ static cJSON *providers_in(const struct guard *guard) {
     return list;
 }
 
-static void list_providers(struct exchange *exchange) {
-    answer_in_project(exchange, providers_in);
+static cJSON *list_providers(struct exchange *exchange) {
+    return answer_in_project(exchange, providers_in);
 }
 
 /* The settings may be shared or committed, so they only say where the key is. */
-static void save_key(struct exchange *exchange) {
+static cJSON *save_key(struct exchange *exchange) {
     const char *provider = exchange_string(exchange, "name");
     AUTO_FREE char *name = xformat("tokens/key-%s", hash_hex(str_of(provider), 12).text);
     AUTO_FREE char *path = paths_state(name);
     AUTO_BUF(command);
-    struct error err = {0};
     buf_adds(&command, "cat ");
     buf_add_quoted(&command, path);
-    if (file_write(path, str_trim(str_of(exchange_string(exchange, "key"))), PRIVATE_FILE, &err) &&
+    if (file_write(path, str_trim(str_of(exchange_string(exchange, "key"))), PRIVATE_FILE, &exchange->error))
         settings_save("providers",
-                      json_object(provider, json_object("api_key_cmd", json_string(command.data))), &err))
-        exchange_reply(exchange, cJSON_CreateObject());
-    else
-        exchange_fail(exchange, &err);
+                      json_object(provider, json_object("api_key_cmd", json_string(command.data))),
+                      &exchange->error);
+    return cJSON_CreateObject();
 }
 
-static void save_default_model(struct exchange *exchange) {
-    struct error err = {0};
-    if (settings_save("model", json_string(exchange_string(exchange, "name")), &err))
-        exchange_reply(exchange, cJSON_CreateObject());
-    else
-        exchange_fail(exchange, &err);
+static cJSON *save_default_model(struct exchange *exchange) {
+    settings_save("model", json_string(exchange_string(exchange, "name")), &exchange->error);
+    return cJSON_CreateObject();
 }
 
-static void usage_of_turns(struct exchange *exchange) {
+static cJSON *usage_of_turns(struct exchange *exchange) {
     cJSON *usage = cJSON_CreateObject();
     json_each (id, json_get(exchange->params, "turns"))
         if (cJSON_IsString(id))
             json_set(usage, id->valuestring, store_get_turn(id->valuestring));
-    exchange_reply(exchange, usage);
+    return usage;
 }
 
-static void on_examined(void *exchange, const cJSON *findings) {
-    exchange_reply(exchange, json_copy(findings));
+static void on_examined(void *fiber, const cJSON *findings) {
+    fiber_pass(fiber, findings);
 }
 
-static void doctor(struct exchange *exchange) {
-    checkup_start(exchange_string(exchange, "cwd"), on_examined, exchange);
+static cJSON *doctor(struct exchange *exchange) {
+    checkup_start(exchange_string(exchange, "cwd"), on_examined, fiber_self());
+    return json_copy(fiber_wait());
 }
 
 const struct method catalog_methods[] = {
-    {"initialize", initialize, ABOUT_NOTHING},
-    {"session/new", new_session, ABOUT_NOTHING},
-    {"providers/list", list_providers, ABOUT_NOTHING},
-    {"providers/key", save_key, ABOUT_NOTHING},
-    {"turns/usage", usage_of_turns, ABOUT_NOTHING},
-    {"models/list", list_models, ABOUT_NOTHING},
-    {"models/default", save_default_model, ABOUT_NOTHING},
-    {"files/list", list_files, ABOUT_NOTHING},
-    {"resources/list", list_resources, ABOUT_NOTHING},
-    {"templates/list", list_templates, ABOUT_NOTHING},
-    {"doctor", doctor, ABOUT_NOTHING},
+    {"initialize", .answer = initialize},
+    {"session/new", .answer = new_session},
+    {"providers/list", .answer = list_providers},
+    {"providers/key", .answer = save_key},
+    {"turns/usage", .answer = usage_of_turns},
+    {"models/list", .answer = list_models},
+    {"models/default", .answer = save_default_model},
+    {"files/list", .answer = list_files},
+    {"resources/list", .answer = list_resources},
+    {"templates/list", .answer = list_templates},
+    {"doctor", .answer = doctor},
     {0},
 };

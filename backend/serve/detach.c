@@ -7,6 +7,7 @@
 #include "config/paths.h"
 #include "io/stream.h"
 #include "serve/methods.h"
+#include "session/aside.h"
 #include "session/usage.h"
 
 #include <sys/un.h>
@@ -172,7 +173,7 @@ static void tell_state(struct buffer *buffer) {
 static void end(void *ctx) {
     struct buffer *buffer = ctx;
     struct detached *detached = buffer->detached;
-    if (buffer->session->titling) { /* whose answer brings another state */
+    if (aside_is_under_way(buffer->session, "title")) { /* whose answer brings another state */
         detached->is_ending = false;
         return;
     }
@@ -183,7 +184,7 @@ static void end(void *ctx) {
     handle_discard(&detached->listener);
     detach_unlink(buffer);
     buffer->detached = NULL;
-    buffer->file = NULL;
+    buffer->host.file = NULL;
     buffer_close(buffer);
 }
 
@@ -192,7 +193,7 @@ static void on_call_of_visitor(struct rpc *rpc, const char *method, const cJSON 
     enum approval_mode mode;
     if (streq(method, "turn/stop")) {
         task_cancel(buffer->session);
-        title_abandon(buffer->session);
+        asides_abandon(buffer->session, "title");
     } else if (streq(method, "session/mode") &&
                approval_mode_parse(json_get_text(params, "mode"), &mode, NULL)) {
         session_choose_mode(buffer->session, mode);
@@ -277,7 +278,7 @@ static bool take_over(struct buffer *buffer) {
     detached->running_calls = (int)session->workspace.calls.len;
     session_file_beware(&detached->file, detached->running_calls ? &buffer->host : NULL);
     buffer->detached = detached;
-    buffer->file = &detached->file;
+    buffer->host.file = &detached->file;
     buffer_redirect(buffer, NULL);
     return true;
 }
@@ -289,20 +290,17 @@ bool detach_take_over(struct buffer *buffer) {
     return false;
 }
 
-void detach_request(struct exchange *exchange) {
-    struct session *session = exchange->buffer->session;
+cJSON *detach_request(struct exchange *exchange, struct session *session) {
     AUTO_FREE char *path = session->workspace.turn_id ? socket_path(session) : NULL;
     AUTO_FREE char *folder = paths_state("detached");
-    struct error err = {0};
+    struct error *err = &exchange->error;
     if (!path)
-        error_set(&err, ERROR_FAILED, "no reply is under way");
+        error_set(err, ERROR_FAILED, "no reply is under way");
     else if (strlen(path) >= sizeof((struct sockaddr_un){0}.sun_path))
-        error_set(&err, ERROR_SETUP, "cannot detach: %s is too long a path for a socket", path);
-    if (err.kind || !file_make_folders(folder, PRIVATE_FOLDER, &err)) {
-        exchange_fail(exchange, &err);
-        return;
-    }
+        error_set(err, ERROR_SETUP, "cannot detach: %s is too long a path for a socket", path);
+    if (err->kind || !file_make_folders(folder, PRIVATE_FOLDER, err))
+        return NULL;
     setsid(); /* so that closing the terminal sends us nothing */
     exchange->buffer->outlives = true;
-    exchange_reply(exchange, cJSON_CreateObject());
+    return cJSON_CreateObject();
 }

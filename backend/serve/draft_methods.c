@@ -27,50 +27,46 @@ static void add_selection(struct buf *out, const char *cwd, const cJSON *selecti
     buf_adds(out, "\n\n");
 }
 
-static void quote(struct exchange *exchange) {
+static cJSON *quote(struct exchange *exchange) {
     AUTO_FREE char *cwd = path_resolve(NULL, exchange_string(exchange, "cwd"));
     AUTO_BUF(text);
     if (json_get(exchange->params, "selection"))
         add_selection(&text, cwd, json_get(exchange->params, "selection"));
     syntax_escape(&text, str_of(exchange_string(exchange, "text")), false);
-    exchange_reply(exchange, json_str(buf_str(&text)));
+    return json_str(buf_str(&text));
 }
 
-static void unquote(struct exchange *exchange) {
+static cJSON *unquote(struct exchange *exchange) {
     cJSON *texts = cJSON_CreateArray();
     json_each (text, json_get(exchange->params, "texts")) {
         AUTO_BUF(storage);
         json_push(texts, json_str(syntax_unescape(str_of(cJSON_GetStringValue(text)), &storage)));
     }
-    exchange_reply(exchange, texts);
+    return texts;
 }
 
-static void keep_image(struct exchange *exchange) {
+static cJSON *keep_image(struct exchange *exchange) {
     AUTO_BUF(bytes);
     AUTO_BUF(marker);
-    struct error err = {0};
     base64_decode(&bytes, str_of(exchange_string(exchange, "bytes")));
-    struct token ref = asset_put_image(buf_str(&bytes), &err);
+    struct token ref = asset_put_image(buf_str(&bytes), &exchange->error);
     AUTO_JSON cJSON *attributes =
         json_object("path", json_string("pasted image"), "ref", json_string(ref.text));
     writer_marker(&marker, "image", false, attributes);
-    if (err.kind)
-        exchange_fail(exchange, &err);
-    else
-        exchange_reply(exchange, json_str(buf_str(&marker)));
+    return json_take_text(&marker);
 }
 
-static void fit(struct exchange *exchange) {
+static cJSON *fit(struct exchange *exchange) {
     AUTO_BUF(text);
     eval_fit(&text, str_of(exchange_string(exchange, "answer")), str_of(exchange_string(exchange, "before")),
              str_of(exchange_string(exchange, "selection")));
-    exchange_reply(exchange, json_str(buf_str(&text)));
+    return json_str(buf_str(&text));
 }
 
 const struct method draft_methods[] = {
-    {"draft/quote", quote, ABOUT_NOTHING},
-    {"draft/unquote", unquote, ABOUT_NOTHING},
-    {"draft/image", keep_image, ABOUT_NOTHING},
-    {"eval/fit", fit, ABOUT_NOTHING},
+    {"draft/quote", .answer = quote},
+    {"draft/unquote", .answer = unquote},
+    {"draft/image", .answer = keep_image},
+    {"eval/fit", .answer = fit},
     {0},
 };

@@ -1,6 +1,5 @@
 /* The editor as a peer: its buffers are hosts, and its requests are exchanges. */
 #include "agent/subagent.h"
-#include "edits/eval.h"
 #include "serve/methods.h"
 
 enum {
@@ -42,23 +41,16 @@ static void tell(struct host *host, const char *event, cJSON *params) {
 /* Each message wakes the editor, so text goes once a frame. After a quiet frame it goes at once. */
 static void append(struct host *host, struct str text) {
     struct buffer *buffer = buffer_of(host);
-    if (buffer->file) {
-        session_file_append(buffer->file, text);
-        return;
-    }
     buf_add(&buffer->unsent, text);
     if (!buffer->frame)
         on_frame(buffer);
 }
 
 static void replace(struct host *host, const struct host_edit *edit) {
-    if (buffer_of(host)->file)
-        session_file_replace(buffer_of(host)->file, edit);
-    else
-        tell(host, "replace",
-             json_object("row", json_number((double)edit->row), "rows_after",
-                         json_number((double)edit->rows_after), "old", json_str(edit->old), "new",
-                         json_str(edit->new)));
+    tell(host, "replace",
+         json_object("row", json_number((double)edit->row), "rows_after",
+                     json_number((double)edit->rows_after), "old", json_str(edit->old), "new",
+                     json_str(edit->new)));
 }
 
 /* An open question, kept so that it can be asked elsewhere. */
@@ -88,9 +80,9 @@ static void on_response(void *asked, const cJSON *result, const cJSON *error) {
 static void put(struct asked *asked) {
     struct buffer *buffer = asked->buffer;
     bool is_for_user = streq(asked->topic, "approve") || streq(asked->topic, "input");
-    if (buffer->file && streq(asked->topic, "save"))
-        answer(asked, session_file_save(buffer->file));
-    else if (!buffer->session || (buffer->file && !is_for_user))
+    if (buffer->host.file && streq(asked->topic, "save"))
+        answer(asked, session_file_save(buffer->host.file));
+    else if (!buffer->session || (buffer->host.file && !is_for_user))
         answer(asked, NULL);
     else if (buffer->rpc)
         rpc_request(buffer->rpc, asked->topic, json_copy(asked->params), on_response, asked);
@@ -166,65 +158,30 @@ void buffer_close(struct buffer *buffer) {
     buffer->session = NULL;
     session_close(session);
     buffer_redirect(buffer, NULL);
-    if (buffer->eval)
-        eval_cancel(buffer->eval);
     buffer_let_go(buffer);
-}
-
-void exchange_reply(struct exchange *exchange, cJSON *result) {
-    if (exchange->buffer)
-        send_text(exchange->buffer);
-    if (exchange->id)
-        rpc_reply(&exchange->editor->peer.rpc, exchange->id, result);
-    else
-        cJSON_Delete(result);
-    if (exchange->buffer)
-        buffer_let_go(exchange->buffer);
-    cJSON_Delete(exchange->id);
-    free(exchange);
-}
-
-static void refuse(struct exchange *exchange, enum rpc_error_code code, const char *message) {
-    AUTO_JSON cJSON *id = exchange->id;
-    if (exchange->buffer)
-        send_text(exchange->buffer);
-    if (id)
-        rpc_reply_error(&exchange->editor->peer.rpc, id, code, message);
-    exchange->id = NULL;
-    exchange_reply(exchange, NULL);
-}
-
-void exchange_fail(struct exchange *exchange, const struct error *err) {
-    refuse(exchange, RPC_FAILED, err->message);
-}
-
-void exchange_report(void *exchange, const struct outcome *outcome) {
-    enum status status = outcome->status == STATUS_NEEDS_APPROVAL ? STATUS_FAILED : outcome->status;
-    cJSON *result = json_object("status", json_string(status_name(status)));
-    if (outcome->error.kind && status != STATUS_CANCELLED)
-        json_set(result, "error", json_string(outcome->error.message));
-    if (outcome->line)
-        json_set(result, "line", json_number((double)outcome->line));
-    json_update(result, outcome->details);
-    exchange_reply(exchange, result);
 }
 
 const char *exchange_string(const struct exchange *exchange, const char *key) {
     return json_get_text(exchange->params, key);
 }
 
-bool exchange_load(const struct exchange *exchange, struct session *session, const char *text_key,
+size_t exchange_count(const struct exchange *exchange, const char *key) {
+    return (size_t)GREATER(json_get_int(exchange->params, key), 0);
+}
+
+bool exchange_load(struct exchange *exchange, struct session *session, const char *text_key,
                    struct error *err) {
+    AUTO_JSON cJSON *text = cJSON_DetachItemFromObjectCaseSensitive(exchange->params, text_key);
     json_set(session->choices, "editor_tools", json_copy(json_get(exchange->params, "tools")));
     cJSON_Delete(session->editor);
     session->editor = json_copy(json_get(exchange->params, "editor"));
     return session_load(session, exchange_string(exchange, "path"), exchange_string(exchange, "cwd"),
-                        str_of(json_get_string(exchange->params, text_key)), err);
+                        str_of(cJSON_GetStringValue(text)), err);
 }
 
 static const struct method *find_method(const char *name) {
     static const struct method *const tables[] = {session_methods, catalog_methods, draft_methods,
-                                                  review_methods,  branch_methods,  saved_methods};
+                                                  review_methods,  task_methods,    saved_methods};
     for (size_t i = 0; i < COUNT(tables); i++)
         for (const struct method *method = tables[i]; method->name; method++)
             if (streq(method->name, name))
@@ -232,31 +189,70 @@ static const struct method *find_method(const char *name) {
     return NULL;
 }
 
-static void run_method(const struct method *method, struct exchange *exchange) {
-    struct outcome refusal = {.status = STATUS_SETUP};
-    if (method->subject != ABOUT_NOTHING) {
-        exchange->buffer = editor_buffer(exchange->editor, json_get_int(exchange->params, "session"));
-        exchange->buffer->holders++;
+static cJSON *run_task(const struct method *method, struct exchange *exchange, struct session *session) {
+    if (session->task) {
+        error_set(&exchange->error, ERROR_FAILED, "this session is busy; stop its turn first");
+        return NULL;
     }
-    if (method->subject == ABOUT_DOCUMENT && exchange->buffer->session->task)
-        refuse(exchange, RPC_FAILED, "this session is busy; stop its turn first");
-    else if (method->subject == ABOUT_DOCUMENT &&
-             !exchange_load(exchange, exchange->buffer->session, "text", &refusal.error))
-        exchange_report(exchange, &refusal);
+    AUTO_TASK(task, session);
+    if (exchange_load(exchange, session, "text", &task.error))
+        method->run(exchange, &task);
+    task_end(&task);
+    enum status status = task_status(&task) == STATUS_NEEDS_APPROVAL ? STATUS_FAILED : task_status(&task);
+    cJSON *result =
+        json_object("status", json_string(status_name(status)), "error", json_string(task_complaint(&task)),
+                    "line", task.line ? json_number((double)task.line) : NULL);
+    json_update(result, task.details);
+    return result;
+}
+
+static cJSON *run_method(const struct method *method, struct exchange *exchange) {
+    if (method->answer)
+        return method->answer(exchange);
+    struct buffer *buffer = editor_buffer(exchange->editor, json_get_int(exchange->params, "session"));
+    exchange->buffer = buffer;
+    buffer->holders++;
+    cJSON *result = method->run ? run_task(method, exchange, buffer->session)
+                                : method->answer_for(exchange, buffer->session);
+    send_text(buffer);
+    if (exchange->closes && buffer->session)
+        buffer_close(buffer);
+    buffer_let_go(buffer);
+    return result;
+}
+
+/* Borrowed until the fiber first waits. */
+struct incoming {
+    struct rpc *rpc;
+    const struct method *method;
+    const cJSON *params, *id;
+};
+
+static void serve_call(void *ctx) {
+    struct incoming call = *(struct incoming *)ctx;
+    AUTO_JSON cJSON *id = json_copy(call.id), *params = cJSON_CreateObject();
+    struct exchange exchange = {CONTAINER_OF(call.rpc, struct editor, peer.rpc), .params = params};
+    if (cJSON_IsObject(call.params)) { /* moved, as a copy of a long text would take much of a send */
+        params->child = call.params->child;
+        ((cJSON *)call.params)->child = NULL;
+    }
+    cJSON *result = run_method(call.method, &exchange);
+    if (id && !exchange.error.kind)
+        rpc_reply(call.rpc, id, result);
     else
-        method->run(exchange);
+        cJSON_Delete(result);
+    if (id && exchange.error.kind)
+        rpc_reply_error(call.rpc, id, RPC_FAILED, exchange.error.message);
 }
 
 static void on_call(struct rpc *rpc, const char *name, const cJSON *params, const cJSON *id) {
-    struct exchange *exchange = NEW(struct exchange, .editor = CONTAINER_OF(rpc, struct editor, peer.rpc),
-                                    .id = json_copy(id), .params = params);
     const struct method *method = find_method(name);
-    if (!method)
-        refuse(exchange, RPC_METHOD_NOT_FOUND, "there is no such method");
-    else if (method->subject != ABOUT_NOTHING && !cJSON_IsNumber(json_get(params, "session")))
-        refuse(exchange, RPC_INVALID_PARAMS, "`session` must be a number");
-    else
-        run_method(method, exchange);
+    if (method && (method->answer || cJSON_IsNumber(json_get(params, "session"))))
+        fiber_start(serve_call, &(struct incoming){rpc, method, params, id});
+    else if (id && method)
+        rpc_reply_error(rpc, id, RPC_INVALID_PARAMS, "`session` must be a number");
+    else if (id)
+        rpc_reply_error(rpc, id, RPC_METHOD_NOT_FOUND, "there is no such method");
 }
 
 static void on_editor_gone(void *peer) {

@@ -15,8 +15,7 @@ struct buffer {
     struct editor *editor;
     int64_t number;
     struct session *session; /* NULL once it is closed */
-    struct eval *eval;
-    int holders; /* the editor's list, and each request that is running */
+    int holders;             /* the editor's list, and each request that is running */
 
     struct rpc *rpc; /* where its user is; NULL while there is none */
     VEC(struct asked *) asked;
@@ -24,8 +23,7 @@ struct buffer {
     struct timer *frame;
 
     bool outlives;             /* the running turn is to go on when it closes */
-    struct detached *detached; /* it has closed, and the turn goes on */
-    struct session_file *file; /* where the text then goes */
+    struct detached *detached; /* it has closed, and the turn goes on, into the host's file */
     struct strings turns;      /* the ids of those that the last send began */
     bool has_socket;           /* a detached turn was writing its file when we last looked */
     struct link *link;         /* between a detached turn and the editor that follows it */
@@ -41,47 +39,41 @@ void buffer_redirect(struct buffer *buffer, struct rpc *rpc);
 /* Answers the editor on standard input and output, for as long as the loop runs. */
 void methods_serve(void);
 
-/* One request or notification. A method ends it with exactly one of the exchange_ functions, which free it.
- */
+/* One request or notification. Each runs on a fiber of its own, so a method may wait. */
 struct exchange {
     struct editor *editor;
-    cJSON *id;             /* NULL for a notification */
-    const cJSON *params;   /* valid only until the method returns */
+    cJSON *params;
     struct buffer *buffer; /* held; NULL unless the method is about a session */
+    bool closes;           /* the buffer closes when the method has ended */
+    struct error error;    /* if a method sets it, that is the answer */
 };
 
-/* Takes `result`, which may be NULL. */
-void exchange_reply(struct exchange *exchange, cJSON *result);
-void exchange_fail(struct exchange *exchange, const struct error *err);
-/* A task_done_fn. */
-void exchange_report(void *exchange, const struct outcome *outcome);
-
-/* The parameter, or "" if it is missing. */
+/* The parameter, or "" or 0 if it is missing. */
 const char *exchange_string(const struct exchange *exchange, const char *key);
-/* Gives `session` the document of the parameters, whose text is under `text_key`. */
-bool exchange_load(const struct exchange *exchange, struct session *session, const char *text_key,
+size_t exchange_count(const struct exchange *exchange, const char *key);
+/* Gives `session` the document of the parameters, and drops its text, which is under `text_key`, from those.
+ */
+bool exchange_load(struct exchange *exchange, struct session *session, const char *text_key,
                    struct error *err);
 
-enum method_subject {
-    ABOUT_NOTHING,
-    ABOUT_SESSION,  /* `buffer` is set */
-    ABOUT_DOCUMENT, /* and its session is idle, and has the document of the parameters */
-};
-
+/* It has one of the three functions. The first two return the result, which may be NULL. */
 struct method {
     const char *name;
-    void (*run)(struct exchange *exchange);
-    enum method_subject subject;
+    cJSON *(*answer)(struct exchange *exchange);
+    /* After a wait the session may be gone; `buffer` then has none. */
+    cJSON *(*answer_for)(struct exchange *exchange, struct session *session);
+    /* Refused while another task runs. The session has the document, and the result is the task's outcome. */
+    void (*run)(struct exchange *exchange, struct task *task);
 };
 
 /* Each is ended by a NULL name. */
 extern const struct method session_methods[], catalog_methods[], draft_methods[], review_methods[],
-    branch_methods[], saved_methods[];
+    task_methods[], saved_methods[];
 
 /* A turn that outlives its buffer */
 
 /* The method that asks for that. */
-void detach_request(struct exchange *exchange);
+cJSON *detach_request(struct exchange *exchange, struct session *session);
 /* When the buffer closes. Returns whether its turn goes on; the buffer then closes again at the end. */
 bool detach_take_over(struct buffer *buffer);
 /* Sees each event of the buffer's session. Returns whether its user should. */

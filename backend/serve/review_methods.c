@@ -6,8 +6,6 @@
 #include "changes/restore.h"
 #include "changes/scan.h"
 #include "document/writer.h"
-#include "edits/edits.h"
-#include "io/work.h"
 #include "serve/methods.h"
 
 enum {
@@ -15,52 +13,41 @@ enum {
     MAX_OLD_BYTES = 32 << 10
 };
 
-static void rewind_session(struct exchange *exchange) {
-    struct rewind_target target = {.line = (size_t)GREATER(json_get_int(exchange->params, "line"), 0),
-                                   .undo = json_get_bool(exchange->params, "undo")};
-    rewind_start(exchange->buffer->session, target, exchange_report, exchange);
-}
-
-static void note_save(struct exchange *exchange) {
+static cJSON *note_save(struct exchange *exchange) {
     AUTO_FREE char *path = path_resolve(NULL, exchange_string(exchange, "path"));
     scan_note_save(path, json_get_bool(exchange->params, "done"));
-    exchange_reply(exchange, NULL);
+    return NULL;
 }
 
 /* It needs no task, so it can go on beside a turn. */
 struct review {
-    struct exchange *exchange;
-    cJSON *params, *result;
+    const cJSON *params;
+    cJSON *result;
     char *cwd, *store;
     struct restore restore;
 };
 
-static struct review *review_new(struct exchange *exchange) {
-    const struct session *session = exchange->buffer->session;
-    struct review *review =
-        NEW(struct review, .exchange = exchange, .params = json_copy(exchange->params),
-            .cwd = xstrdup(session->workspace.cwd), .store = xstrdup(session->workspace.store.folder));
-    review->restore =
-        (struct restore){.host = &exchange->buffer->host,
-                         .guard = &session->workspace.guard,
-                         .plan = {.lenient = true, .only = json_get_string(review->params, "file")}};
-    json_each (turn, json_get(review->params, "turns"))
-        strings_add(&review->restore.back, cJSON_GetStringValue(turn));
-    return review;
-}
-
-static void review_end(void *ctx) {
-    struct review *review = ctx;
-    if (review->restore.error.kind)
-        exchange_fail(review->exchange, &review->restore.error);
-    else
-        exchange_reply(review->exchange, json_copy(review->result));
+static void review_release(struct review *review) {
     restore_release(&review->restore);
-    cJSON_Delete(review->params);
-    cJSON_Delete(review->result);
     free(review->cwd);
     free(review->store);
-    free(review);
+}
+
+/* Works out the files without the changes of `turns`. */
+static bool review_plan(struct review *review, struct exchange *exchange, const cJSON *turns) {
+    const struct workspace *workspace = &exchange->buffer->session->workspace;
+    *review = (struct review){exchange->params,
+                              NULL,
+                              xstrdup(workspace->cwd),
+                              xstrdup(workspace->store.folder),
+                              {.host = workspace->host,
+                               .guard = &workspace->guard,
+                               .plan = {.lenient = true, .only = json_get_string(exchange->params, "file")}}};
+    json_each (turn, turns)
+        strings_add(&review->restore.back, cJSON_GetStringValue(turn));
+    restore_plan(&review->restore);
+    exchange->error = review->restore.error;
+    return !exchange->error.kind;
 }
 
 /* The lines that a hunk replaced, for showing. */
@@ -108,25 +95,25 @@ static void list_hunks(void *ctx) {
                                  "cut", json_flag(count > MAX_HUNKS));
 }
 
-static void on_planned_for_list(void *review) {
-    work_start(list_hunks, review_end, review);
-}
-
-static void list(struct exchange *exchange) {
-    struct review *review = review_new(exchange);
-    struct strings *chosen = &review->restore.back;
-    AUTO(strings_release) struct strings turns = {0};
+static cJSON *list(struct exchange *exchange, struct session *session) {
+    AUTO(review_release) struct review review = {0};
     AUTO(document_release) struct document document;
+    const cJSON *given =
+        cJSON_IsArray(json_get(exchange->params, "turns")) ? json_get(exchange->params, "turns") : NULL;
+    AUTO_JSON cJSON *chosen = given ? json_copy(given) : cJSON_CreateArray();
+    AUTO_STRINGS(turns);
     document_parse(&document, str_of(exchange_string(exchange, "text")));
     document_turns(&document, 0, document.blocks.len, &turns);
-    const char *since = json_get_text(review->params, "since");
-    bool all = json_get_bool(review->params, "all"), before_since = !strings_has(&turns, since);
-    for (size_t i = turns.len; i-- > 0 && (all || !chosen->len || !before_since);) {
+    const char *since = exchange_string(exchange, "since");
+    bool all = json_get_bool(exchange->params, "all"), before_since = !strings_has(&turns, since);
+    for (size_t i = turns.len; i-- > 0 && (all || !json_first(chosen) || !before_since);) {
         if (checkpoint_exists(turns.items[i]) && !checkpoint_is_rewound(turns.items[i]))
-            strings_add(chosen, turns.items[i]);
+            json_push(chosen, json_string(turns.items[i]));
         before_since |= streq(turns.items[i], since);
     }
-    restore_plan(&review->restore, on_planned_for_list, review);
+    if (review_plan(&review, exchange, chosen))
+        fiber_work(list_hunks, &review);
+    return review.result;
 }
 
 /* Where the hunk is and what it holds, as document text. */
@@ -146,70 +133,52 @@ static cJSON *quote(const struct review *review, const struct plan_file *file, c
     return json_str(buf_str(&text));
 }
 
-/* Sets the error if it is not there. */
-static bool find_hunk(struct review *review, struct hunk *hunk) {
-    const struct plan *plan = &review->restore.plan;
-    if (review->restore.error.kind)
-        return false;
-    if (!plan->files.len || !hunk_find(plan->files.items, json_get_string(review->params, "id"),
-                                       (size_t)json_get_int(review->params, "line") - 1, hunk))
-        return error_set(&review->restore.error, ERROR_FAILED,
-                         "that hunk has changed: run :AgentReview again");
-    review->result = json_object("quote", quote(review, plan->files.items, hunk), "line",
-                                 json_number((double)hunk->lines.new.row + 1));
-    return true;
-}
-
-static void on_planned_for_show(void *ctx) {
-    struct review *review = ctx;
-    struct hunk hunk = {0};
-    if (find_hunk(review, &hunk)) {
-        struct version *before = &review->restore.plan.files.items->goal;
-        utf8_normalize(&before->bytes, NULL);
-        json_set(review->result, "before",
-                 version_is_text(before) ? json_str(buf_str(&before->bytes)) : NULL);
-    }
-    review_end(review);
-}
-
-static void on_rejected(void *ctx) {
-    struct review *review = ctx;
-    struct restore *restore = &review->restore;
-    const struct plan_file *file = restore->plan.files.items;
-    if (file->obstacle)
-        error_set(&restore->error, ERROR_FAILED, "%s: %s", file->path, file->obstacle);
-    else if (!restore->error.kind)
-        ledger_add_rewind(review->store, json_object("id", json_string(restore->id.text)), NULL);
-    review_end(review);
-}
-
-static void on_planned_for_reject(void *ctx) {
-    struct review *review = ctx;
-    struct error *err = &review->restore.error;
+/* The file of the hunk that the parameters name, or NULL. It sets the result. */
+static struct plan_file *find_hunk(struct review *review, struct exchange *exchange, struct hunk *hunk) {
+    if (!review_plan(review, exchange, json_get(exchange->params, "turns")))
+        return NULL;
     struct plan_file *file = review->restore.plan.files.items;
-    struct hunk hunk = {0};
-    if (find_hunk(review, &hunk) && hunk.mixed)
-        error_set(err, ERROR_FAILED, "that hunk holds later edits too: take it apart in the diff view");
-    else if (!err->kind && hunk.whole && file->unsaved)
-        error_set(err, ERROR_FAILED, "its buffer has unsaved changes");
-    else if (!err->kind && !review->store)
-        error_set(err, ERROR_FAILED, "this session's settings could not be loaded");
-    if (err->kind) {
-        review_end(review);
-        return;
+    if (!review->restore.plan.files.len || !hunk_find(file, json_get_string(exchange->params, "id"),
+                                                      exchange_count(exchange, "line") - 1, hunk)) {
+        error_set(&exchange->error, ERROR_FAILED, "that hunk has changed: run :AgentReview again");
+        return NULL;
     }
+    review->result =
+        json_object("quote", quote(review, file, hunk), "line", json_number((double)hunk->lines.new.row + 1));
+    return file;
+}
+
+static cJSON *show(struct exchange *exchange, struct session *session) {
+    AUTO(review_release) struct review review = {0};
+    struct plan_file *file = find_hunk(&review, exchange, &(struct hunk){0});
+    if (file)
+        utf8_normalize(&file->goal.bytes, NULL);
+    if (file && version_is_text(&file->goal))
+        json_set(review.result, "before", json_str(buf_str(&file->goal.bytes)));
+    return review.result;
+}
+
+static cJSON *reject(struct exchange *exchange, struct session *session) {
+    AUTO(review_release) struct review review = {0};
+    struct error *err = &exchange->error;
+    struct hunk hunk = {0};
+    struct plan_file *file = find_hunk(&review, exchange, &hunk);
+    if (file && hunk.mixed)
+        error_set(err, ERROR_FAILED, "that hunk holds later edits too: take it apart in the diff view");
+    else if (file && hunk.whole && file->unsaved)
+        error_set(err, ERROR_FAILED, "its buffer has unsaved changes");
+    else if (file && !review.store)
+        error_set(err, ERROR_FAILED, "this session's settings could not be loaded");
+    if (!file || err->kind)
+        return review.result;
     hunk_reject(file, &hunk);
-    restore_apply(&review->restore, review->store, str_of(""), on_rejected, review);
-}
-
-static void show(struct exchange *exchange) {
-    struct review *review = review_new(exchange);
-    restore_plan(&review->restore, on_planned_for_show, review);
-}
-
-static void reject(struct exchange *exchange) {
-    struct review *review = review_new(exchange);
-    restore_plan(&review->restore, on_planned_for_reject, review);
+    restore_apply(&review.restore, review.store, str_of(""));
+    *err = review.restore.error;
+    if (file->obstacle)
+        error_set(err, ERROR_FAILED, "%s: %s", file->path, file->obstacle);
+    else if (!err->kind)
+        ledger_add_rewind(review.store, json_object("id", json_string(review.restore.id.text)), NULL);
+    return review.result;
 }
 
 static void find_author(void *ctx) {
@@ -219,17 +188,14 @@ static void find_author(void *ctx) {
                                 (size_t)json_get_int(review->params, "line") - 1);
 }
 
-static void blame(struct exchange *exchange) {
-    work_start(find_author, review_end,
-               NEW(struct review, .exchange = exchange, .params = json_copy(exchange->params)));
+static cJSON *blame(struct exchange *exchange) {
+    struct review review = {.params = exchange->params};
+    fiber_work(find_author, &review);
+    return review.result;
 }
 
 const struct method review_methods[] = {
-    {"session/rewind", rewind_session, ABOUT_DOCUMENT},
-    {"file/saving", note_save, ABOUT_NOTHING},
-    {"review/hunks", list, ABOUT_SESSION},
-    {"review/show", show, ABOUT_SESSION},
-    {"review/reject", reject, ABOUT_SESSION},
-    {"review/blame", blame, ABOUT_NOTHING},
-    {0},
+    {"file/saving", .answer = note_save}, {"review/hunks", .answer_for = list},
+    {"review/show", .answer_for = show},  {"review/reject", .answer_for = reject},
+    {"review/blame", .answer = blame},    {0},
 };

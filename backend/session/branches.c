@@ -554,8 +554,7 @@ struct node *branches_keep(struct session *session, struct str text, struct erro
     return additions_write(&more, err) ? branches_find(session, last->id.text) : NULL;
 }
 
-bool branches_copy(const struct session *session, const char *folder, struct error *err) {
-    const struct store *store = &session->workspace.store;
+bool branches_copy(const struct store *store, const char *folder, struct error *err) {
     /* In this order, every node has its text. */
     return store_copy_file(store, INDEX, folder, err) && store_copy_file(store, TEXTS, folder, err);
 }

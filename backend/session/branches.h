@@ -12,6 +12,10 @@
 #include "base/map.h"
 #include "session/session.h"
 
+/* How an attachment starts that was cleared, which is no edit of its prompt. */
+#define CLEARED_OUTPUT "[Output cleared."
+#define CLEARED_IMAGE "[Image cleared.]"
+
 typedef VEC(struct node *) nodes;
 
 struct node {
@@ -85,7 +89,7 @@ void branches_hide(struct session *session, struct node *node);
  * that begins as this one does. Returns the branch's end, or NULL. It needs no task. */
 struct node *branches_keep(struct session *session, struct str text, struct error *err);
 /* Gives another store's folder the same tree. */
-bool branches_copy(const struct session *session, const char *folder, struct error *err);
+bool branches_copy(const struct store *store, const char *folder, struct error *err);
 void branches_close(struct session *session);
 
 /* The protocol's `branches`, which the caller frees. */

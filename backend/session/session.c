@@ -1,8 +1,10 @@
 #include "session/session.h"
 
 #include "base/path.h"
-#include "call/dispatch.h"
+#include "base/utf8.h"
 #include "config/frontmatter.h"
+#include "document/writer.h"
+#include "session/aside.h"
 #include "session/branches.h"
 #include "session/task.h"
 #include "session/usage.h"
@@ -15,13 +17,12 @@ enum {
 };
 
 struct session *session_new(struct host *host, const struct tool *subagent, bool dry) {
-    struct session *session =
-        NEW(struct session, .workspace.host = host, .transcript.host = dry ? NULL : host,
-            .subagent = subagent, .choices = cJSON_CreateObject(), .dry = dry);
-    return session;
+    return NEW(struct session, .workspace.host = host, .transcript.host = dry ? NULL : host,
+               .subagent = subagent, .choices = cJSON_CreateObject(), .dry = dry);
 }
 
-void session_close_when_idle(struct session *session) {
+void session_close(struct session *session) {
+    task_cancel(session);
     session->closed = true;
     if (session->task)
         return;
@@ -30,7 +31,8 @@ void session_close_when_idle(struct session *session) {
     free(session->brief);
     cJSON_Delete(session->brief_limits);
     strings_release(&session->due_commands);
-    title_abandon(session);
+    asides_abandon(session, "title");
+    vec_release(&session->asides);
     branches_close(session);
     shell_close(&session->workspace);
     workspace_release(&session->workspace);
@@ -45,11 +47,6 @@ void session_close_when_idle(struct session *session) {
     free(session);
 }
 
-void session_close(struct session *session) {
-    task_cancel(session);
-    session_close_when_idle(session);
-}
-
 bool session_load(struct session *session, const char *path, const char *cwd, struct str text,
                   struct error *err) {
     string_replace(&session->user_cwd, path_resolve(NULL, cwd));
@@ -61,7 +58,6 @@ bool session_load(struct session *session, const char *path, const char *cwd, st
 static bool check_frontmatter(const cJSON *frontmatter, struct error *err) {
     const char *format = json_get_string(frontmatter, "format"),
                *effort = json_get_string(frontmatter, "effort");
-    AUTO_FREE char *effort_word = xformat("|%s|", effort ? effort : "off");
     enum approval_mode mode;
     if (format && strtod(format, NULL) != FORMAT_VERSION)
         return error_set(err, ERROR_SETUP,
@@ -71,7 +67,7 @@ static bool check_frontmatter(const cJSON *frontmatter, struct error *err) {
         return error_set(
             err, ERROR_SETUP,
             "frontmatter: `id` must be 1 to 64 letters, digits, - or _; delete it to get a new one");
-    if (!strstr("|off|low|medium|high|max|", effort_word))
+    if (effort && !is_one_of(effort, "off low medium high max"))
         return error_set(err, ERROR_SETUP,
                          "frontmatter: `effort` must be off, low, medium, high or max, not `%.20s`", effort);
     if (json_get(frontmatter, "approval") &&
@@ -85,6 +81,10 @@ char *session_new_path(const struct settings *settings) {
     return xformat("%s/%s" SESSION_SUFFIX, folder, random_id(SESSION_ID_LEN).text);
 }
 
+char *session_id_of(const char *new_path) {
+    return str_dup(str_upto(str_of(path_name(new_path)), SESSION_ID_LEN));
+}
+
 /* Where the file has no id, as after undoing the first turn, it keeps the one that it had or is named for. */
 static char *choose_id(const struct session *session, const struct project *project) {
     const char *stated = json_get_string(session->frontmatter, "id");
@@ -92,7 +92,7 @@ static char *choose_id(const struct session *session, const struct project *proj
         return xstrdup(stated ? stated : session->workspace.store.id);
     AUTO_FREE char *folder = settings_folder(&project->settings, "sessions");
     struct str name = str_of(path_name(session->path));
-    AUTO_FREE char *stem = str_dup(str_upto(name, SESSION_ID_LEN));
+    AUTO_FREE char *stem = session_id_of(session->path);
     bool ours = path_within(session->path, folder) && str_is(str_from(name, SESSION_ID_LEN), SESSION_SUFFIX);
     return xstrdup(ours && id_is_valid(stem) ? stem : random_id(SESSION_ID_LEN).text);
 }
@@ -120,8 +120,7 @@ void session_choose_mode(struct session *session, enum approval_mode mode) {
 void session_limit_to_reading(struct session *session, bool limited) {
     session->only_reading = limited;
     update_mode(session);
-    host_tell(session->workspace.host, "state",
-              json_object("mode", json_string(approval_mode_name(session->workspace.guard.mode))));
+    session_tell_mode(session);
 }
 
 /* The store remembers them, so that a session goes on with the same tools where there is no editor. */
@@ -188,8 +187,9 @@ static const char *named_model(const struct session *session) {
                            "model");
 }
 
-void session_discover_model(const struct session *session, callback_fn *on_done, void *ctx) {
-    model_discover(&session->workspace.settings, named_model(session), on_done, ctx);
+void session_discover_model(const struct session *session) {
+    model_discover(&session->workspace.settings, named_model(session), fiber_wake, fiber_self());
+    fiber_wait();
 }
 
 bool session_choose_model(struct session *session, struct error *err) {
@@ -213,6 +213,35 @@ size_t session_block_at(struct session *session, size_t line) {
     const struct document *document = &session_parse(session)->document;
     const struct block *block = document_block_at(document, line);
     return block ? (size_t)(block - document->blocks.items) : SIZE_MAX;
+}
+
+struct stretch session_stretch(struct session *session, const cJSON *range) {
+    return document_stretch(&session_parse(session)->document, (size_t)json_get_int(range, "first"),
+                            (size_t)json_get_int(range, "last"));
+}
+
+void session_turns(struct session *session, struct strings *ids) {
+    const struct document *document = &session_parse(session)->document;
+    document_turns(document, 0, document->blocks.len, ids);
+}
+
+void session_add_region(struct session *session, const char *kind, const char *text) {
+    AUTO_BUF(repaired);
+    AUTO_BUF(region);
+    utf8_add_repaired(&repaired, str_of(text));
+    writer_region(&region, kind, NULL, buf_str(&repaired));
+    transcript_append(&session->transcript, buf_str(&region));
+}
+
+void session_replace(struct session *session, struct str old, struct str text) {
+    transcript_splice(&session->transcript, snapshot_offset(&session->snapshot, old), old.len, text);
+}
+
+void session_replace_blocks(struct session *session, size_t from, size_t to, struct str text) {
+    const struct snapshot *now = session_parse(session);
+    size_t start = snapshot_end_before(now, from), len = snapshot_end_before(now, to) - start;
+    if (len || text.len)
+        transcript_splice(&session->transcript, start, len, text);
 }
 
 struct request session_request(const struct session *session) {
@@ -249,6 +278,19 @@ cJSON *session_state(const struct session *session, const struct error *setup) {
     return state;
 }
 
-void session_tell_activity(struct session *session, const char *activity) {
-    host_tell(session->workspace.host, "state", json_object("activity", json_string(activity)));
+/* A dry session may share its host with one whose turn is running. */
+void session_tell(const struct session *session, cJSON *state) {
+    if (session->dry)
+        cJSON_Delete(state);
+    else
+        host_tell(session->workspace.host, "state", state);
+}
+
+void session_tell_activity(const struct session *session, const char *activity) {
+    session_tell(session, json_object("activity", json_string(activity)));
+}
+
+void session_tell_mode(const struct session *session) {
+    session_tell(session,
+                 json_object("mode", json_string(approval_mode_name(session->workspace.guard.mode))));
 }

@@ -25,14 +25,13 @@ struct session {
     struct model *model;
 
     struct task *task; /* what is running */
-    struct titling *titling;
     struct branches *branches;
-    VEC(struct opinion *) opinions;
+    VEC(struct aside *) asides;
     struct usage turn_usage;     /* since the running turn began */
     struct usage unsaved_usage;  /* not yet added to the total in the store */
     bool only_reading;           /* the running turn's message asks for that */
     bool has_started;            /* its SessionStart hooks have run */
-    struct strings due_commands; /* of the templates in that message, until they run */
+    struct strings due_commands; /* of the templates in that message */
     bool closed;
 
     char *brief;         /* of a subagent: added to its system prompt */
@@ -51,9 +50,7 @@ static inline struct session *session_top(struct session *session) {
 
 /* `host` must stay valid until session_close(), and then until a running task has reported. */
 struct session *session_new(struct host *host, const struct tool *subagent, bool dry);
-/* Frees it, at once or when its task ends. */
-void session_close_when_idle(struct session *session);
-/* The same, but stops the task first. */
+/* Stops its task. Frees it, at once or when that ends. */
 void session_close(struct session *session);
 
 /* Takes the session's place and text as they are now. No task may be running. */
@@ -69,8 +66,8 @@ void session_choose_tools(struct session *session);
 void session_list_tools(struct session *session, const cJSON *frontmatter, struct toolset *set);
 /* The step after that, which only what calls a model needs. */
 bool session_choose_model(struct session *session, struct error *err);
-/* What comes before that: model_discover(). */
-void session_discover_model(const struct session *session, callback_fn *on_done, void *ctx);
+/* What comes before that: model_discover(). It waits, and meanwhile an idle session may be closed. */
+void session_discover_model(const struct session *session);
 /* Holds from now on, also for calls that are waiting. */
 void session_choose_mode(struct session *session, enum approval_mode mode);
 void session_limit_to_reading(struct session *session, bool limited);
@@ -79,25 +76,28 @@ void session_limit_to_reading(struct session *session, bool limited);
 const struct snapshot *session_parse(struct session *session);
 /* The index of the block that holds `line` or is the last before it; SIZE_MAX if there is none. */
 size_t session_block_at(struct session *session, size_t line);
+/* The blocks in a range of lines, {first, last}. */
+struct stretch session_stretch(struct session *session, const cJSON *range);
+/* Adds the ids of all the turns in the text. */
+void session_turns(struct session *session, struct strings *ids);
+/* Appends a region of prose. */
+void session_add_region(struct session *session, const char *kind, const char *text);
+/* Puts `text` in place of `old`, a piece of the last parse. */
+void session_replace(struct session *session, struct str old, struct str text);
+/* The same for the blocks [from, to), with the blank lines before them. */
+void session_replace_blocks(struct session *session, size_t from, size_t to, struct str text);
 /* The request for the last session_parse(). */
 struct request session_request(const struct session *session);
 
 /* The protocol's `state`, less the activity; `setup` is why no turn can start, or NULL. The caller frees it.
  */
 cJSON *session_state(const struct session *session, const struct error *setup);
-void session_tell_activity(struct session *session, const char *activity);
-
-/* Names the session with the small model, in the background, unless it has a title, or is getting one, or
- * titles are off. A failure is only logged. */
-void title_start(struct session *session);
-/* Lets go of a title that is on its way. */
-void title_abandon(struct session *session);
-
-/* With `approval_opinion`, has the host told what the small model thinks of a call that waits for approval.
- */
-void opinion_start(const struct call *call);
-/* Lets go of those that are on their way. */
-void opinions_abandon(struct session *session);
+/* Tells the host those members of it. Takes `state`. */
+void session_tell(const struct session *session, cJSON *state);
+void session_tell_activity(const struct session *session, const char *activity);
+void session_tell_mode(const struct session *session);
 
 /* A path for a new session, which the caller frees. Its name is the id that the session will get. */
 char *session_new_path(const struct settings *settings);
+/* That id, which the caller frees. */
+char *session_id_of(const char *new_path);

@@ -18,8 +18,7 @@ void strays_find(struct strays *strays, struct session *session, const struct st
     *strays = (struct strays){0};
     if (!json_first(json_get(ledger, "turns")))
         return;
-    const struct document *document = &session_parse(session)->document;
-    document_turns(document, 0, document->blocks.len, &present);
+    session_turns(session, &present);
     add_all(&in_text, &present);
     add_all(&in_goal, wanted ? wanted : &present);
     json_each (entry, json_get(ledger, "turns")) {

@@ -1,6 +1,7 @@
 #include "session/task.h"
 
 #include "changes/recovery.h"
+#include "session/aside.h"
 #include "session/branches.h"
 #include "session/usage.h"
 
@@ -22,19 +23,30 @@ enum status status_of_error(const struct error *err) {
     }
 }
 
+enum status task_status(const struct task *task) {
+    return task->halted ? task->halted : status_of_error(&task->error);
+}
+
+const char *task_complaint(const struct task *task) {
+    return task->error.kind && task->halted != STATUS_CANCELLED ? task->error.message : NULL;
+}
+
 void task_halt(struct task *task, enum status status, const struct error *why) {
-    if (task->outcome.status == STATUS_COMPLETED) {
-        task->outcome.status = status;
-        task->outcome.error = why ? *why : (struct error){0};
+    if (!task_must_end(task)) {
+        task->halted = status;
+        task->error = why ? *why : (struct error){0};
     }
     dispatch_stop(&task->session->workspace);
+    vec_each (child, &task->session->children)
+        task_cancel(*child);
 }
 
-void task_fail(struct task *task, const struct error *err) {
+bool task_fail(struct task *task, const struct error *err) {
     task_halt(task, status_of_error(err), err->kind == ERROR_CANCELLED ? NULL : err);
+    return false;
 }
 
-void task_failf(struct task *task, enum error_kind kind, const char *format, ...) {
+bool task_failf(struct task *task, enum error_kind kind, const char *format, ...) {
     AUTO_BUF(message);
     struct error err;
     va_list args;
@@ -42,7 +54,7 @@ void task_failf(struct task *task, enum error_kind kind, const char *format, ...
     buf_addv(&message, format, args);
     va_end(args);
     error_set(&err, kind, "%s", buf_cstr(&message));
-    task_fail(task, &err);
+    return task_fail(task, &err);
 }
 
 void task_heed(struct task *task, const struct call_outcome *outcome) {
@@ -55,45 +67,14 @@ void task_heed(struct task *task, const struct call_outcome *outcome) {
     }
 }
 
-bool task_must_end(const struct task *task) {
-    return task->outcome.status != STATUS_COMPLETED;
-}
+/* Waiting */
 
-/* The driver */
-
-static void drive(void *ctx) {
-    struct task *task = ctx;
-    while (task_must_end(task) && !task->next->always)
-        task->next++;
-    task->wait = (struct task_wait){0};
-    task->next++->run(task);
-    if (!task->wait.begun)
-        defer(drive, task);
-}
-
-void task_start(struct task *task, struct session *session, task_done_fn *on_done, void *ctx) {
-    task->session = session;
-    task->outcome.details = cJSON_CreateObject();
-    task->next = task->steps;
-    task->on_done = on_done;
-    task->ctx = ctx;
-    session->task = task;
-    session->workspace.stopping = false;
-    defer(drive, task);
-}
-
-void task_wait(struct task *task, callback_fn *cancel, void *handle) {
-    task->wait = (struct task_wait){true, cancel, handle};
-}
-
-void task_wake(void *task) {
-    task_wait(task, NULL, NULL);
-    defer(drive, task);
-}
-
-void task_go_to(struct task *task, callback_fn *step) {
-    for (task->next = task->steps; task->next->run != step;)
-        task->next++;
+void *task_wait(struct task *task, callback_fn *cancel, void *handle) {
+    task->cancel = cancel;
+    task->handle = handle;
+    void *value = fiber_wait();
+    task->cancel = NULL;
+    return value;
 }
 
 void task_cancel(struct session *session) {
@@ -101,181 +82,140 @@ void task_cancel(struct session *session) {
     if (!task)
         return;
     task_halt(task, STATUS_CANCELLED, NULL);
-    if (task->wait.cancel)
-        task->wait.cancel(task->wait.handle);
+    if (task->cancel)
+        task->cancel(task->handle);
 }
 
-/* Waiting on the host */
-
-void task_query(struct task *task, const char *topic, host_answer_fn *on_answer, void *ctx) {
-    task_wait(task, NULL, NULL);
-    host_ask(task->session->workspace.host, &task->question, topic, NULL, on_answer, ctx);
+void task_save(struct task *task) {
+    const char *why = json_get_string(host_await(task->session->workspace.host, "save", NULL), "error");
+    if (why)
+        task_failf(task, ERROR_FAILED, "cannot save the session: %s", why);
 }
 
-static void on_saved(void *ctx, const cJSON *answer) {
-    struct task *task = ctx;
-    if (json_get_string(answer, "error"))
-        task_failf(task, ERROR_FAILED, "cannot save the session: %s", json_get_string(answer, "error"));
-    task->after_save(task->after_save_ctx);
-}
-
-void task_save(struct task *task, callback_fn *next, void *ctx) {
-    task->after_save = next;
-    task->after_save_ctx = ctx;
-    task_query(task, "save", on_saved, task);
-}
-
-static void withdraw_approval(void *ctx) {
-    struct task *task = ctx;
-    if (approval_withdraw(&task->approval))
-        task_wake(task);
-}
-
-void task_ask(struct task *task, cJSON *request, approval_fn *on_answer, void *ctx) {
-    task_wait(task, withdraw_approval, task);
-    approval_ask(&task->approval, &task->session->workspace, request, on_answer, ctx);
-}
-
-/* The first step */
-
-static void open_store(struct task *task) {
-    struct session *session = task->session;
-    struct error err = {0};
-    if (!workspace_open_store(&session->workspace, session->path,
-                              json_get_string(session->frontmatter, "title"), &err))
-        task_fail(task, &err);
-    task_wake(task);
-}
-
-static void on_root_answer(void *ctx, enum consent consent, const char *reason) {
-    struct task *task = ctx;
-    struct error err = {0};
-    if (consent == CONSENT_GIVEN) {
-        open_store(task);
-        return;
+enum consent task_ask(struct task *task, cJSON *request) {
+    if (task_must_end(task)) {
+        cJSON_Delete(request);
+        return CONSENT_WITHDRAWN;
     }
-    error_set(&err, ERROR_FAILED,
-              "this session belongs to the project %s; send it from there, or approve the move",
-              json_get_string(task->session->workspace.store.meta, "root"));
-    task_halt(task, consent == CONSENT_DENIED ? STATUS_SETUP : STATUS_NEEDS_APPROVAL, &err);
-    task_wake(task);
+    task->cancel = approval_interrupt;
+    task->handle = &task->approval;
+    enum consent consent = approval_await(&task->approval, &task->session->workspace, request);
+    task->cancel = NULL;
+    return consent;
 }
 
-static void check_root(struct task *task) {
-    const struct workspace *workspace = &task->session->workspace;
-    const char *last = json_get_string(workspace->store.meta, "root");
-    if (!last || streq(last, workspace->guard.root) || workspace->guard.mode == MODE_FULL) {
-        open_store(task);
-        return;
-    }
-    AUTO_FREE char *reason = xformat("This session last worked in %s. Move it to this project?", last);
-    task_ask(task,
-             json_object("tool", json_string("project"), "subject", json_string(workspace->guard.root),
-                         "reason", json_string(reason)),
-             on_root_answer, task);
+/* The start */
+
+void task_begin(struct task *task, struct session *session) {
+    *task = (struct task){session, .details = cJSON_CreateObject()};
+    session->task = task;
+    session->workspace.stopping = false;
 }
 
-static void on_trust_answer(void *ctx, enum consent consent, const char *reason) {
-    struct task *task = ctx;
-    approval_settle_trust(&task->session->workspace, consent);
-    task_go_to(task, task_open);
-    task_wake(task);
+static enum consent ask_for_trust(struct task *task, const cJSON *file) {
+    const char *question =
+        streq(json_get_string(file, "offered_once"), "everywhere")
+            ? "Use your Claude Code settings here too? Their hooks run outside the sandbox."
+            : "Trust this project's settings?";
+    return task_ask(
+        task,
+        json_object("tool", json_string("trust"), "subject", json_copy(json_get(file, "path")), "reason",
+                    json_stringf("%s They would switch on: %s", question, json_get_string(file, "wants"))));
 }
 
-static void ask_for_trust(struct task *task, const cJSON *file) {
-    AUTO_FREE char *reason =
-        xformat("%s They would switch on: %s",
-                streq(json_get_string(file, "offered_once"), "everywhere")
-                    ? "Use your Claude Code settings here too? Their hooks run outside the sandbox."
-                    : "Trust this project's settings?",
-                json_get_string(file, "wants"));
-    task_ask(task,
-             json_object("tool", json_string("trust"), "subject", json_copy(json_get(file, "path")), "reason",
-                         json_string(reason)),
-             on_trust_answer, task);
-}
-
-/* `err` is why it could not be configured, if it could not. */
-static void take_lock(struct task *task, struct error err) {
+static bool configure(struct task *task, struct error *err) {
     struct session *session = task->session;
     struct workspace *workspace = &session->workspace;
-    bool configured = !err.kind, has_model = configured && session_choose_model(session, &err);
-    workspace->context = has_model ? session->model->context : 0;
-    host_tell(workspace->host, "state", session_state(session, has_model ? NULL : &err));
-    workspace_warn_once(workspace, &workspace->settings.warnings);
-    if (!(task->modelless ? configured : has_model) ||
-        !(session->dry || task_must_end(task) || turn_lock_take(&task->lock, session->path, &err)))
-        task_fail(task, &err);
-    if (task->lock.path)
-        check_root(task);
-    else
-        task_wake(task);
+    while (session_configure(session, err)) {
+        const cJSON *file = session->dry || workspace->parent ? NULL : approval_untrusted(workspace);
+        enum consent consent = file ? ask_for_trust(task, file) : CONSENT_WITHDRAWN;
+        if (consent == CONSENT_WITHDRAWN)
+            return true;
+        approval_settle_trust(workspace, consent);
+    }
+    return false;
 }
 
-static void on_discovered(void *task) {
-    take_lock(task, (struct error){0});
+static bool may_work_here(struct task *task) {
+    const struct workspace *workspace = &task->session->workspace;
+    const char *last = json_get_string(workspace->store.meta, "root");
+    struct error err;
+    if (!last || streq(last, workspace->guard.root) || workspace->guard.mode == MODE_FULL)
+        return true;
+    error_set(&err, ERROR_FAILED,
+              "this session belongs to the project %s; send it from there, or approve the move", last);
+    enum consent consent = task_ask(
+        task,
+        json_object("tool", json_string("project"), "subject", json_string(workspace->guard.root), "reason",
+                    json_stringf("This session last worked in %s. Move it to this project?", last)));
+    if (consent != CONSENT_GIVEN)
+        task_halt(task, consent == CONSENT_DENIED ? STATUS_SETUP : STATUS_NEEDS_APPROVAL, &err);
+    return consent == CONSENT_GIVEN;
 }
 
-void task_open(void *ctx) {
+static void recover(void *ctx) {
     recovery_run();
-    struct task *task = ctx;
-    struct session *session = task->session;
-    struct error err = {0};
-    task_wait(task, NULL, NULL);
-    if (!session_configure(session, &err))
-        take_lock(task, err);
-    else if (!session->dry && !session->workspace.parent && approval_untrusted(&session->workspace))
-        ask_for_trust(task, approval_untrusted(&session->workspace));
-    else
-        session_discover_model(session, on_discovered, task);
 }
 
-/* The last step */
-
-static void report(void *ctx) {
-    struct task *task = ctx;
+bool task_open(struct task *task, bool needs_model) {
     struct session *session = task->session;
+    struct workspace *workspace = &session->workspace;
+    struct error err = {0};
+    if (recovery_is_due())
+        fiber_work(recover, NULL);
+    bool configured = configure(task, &err);
+    if (configured)
+        session_discover_model(session);
+    bool has_model = configured && session_choose_model(session, &err);
+    workspace->context = has_model ? session->model->context : 0;
+    session_tell(session, session_state(session, has_model ? NULL : &err));
+    workspace_warn_once(workspace, &workspace->settings.warnings);
+    if (!(needs_model ? has_model : configured))
+        return task_fail(task, &err);
+    if (session->dry || task_must_end(task))
+        return !task_must_end(task);
+    return turn_lock_take(&task->lock, session->path, &task->error) && may_work_here(task) &&
+           workspace_open_store(workspace, session->path, json_get_string(session->frontmatter, "title"),
+                                &task->error);
+}
+
+/* The end */
+
+/* What the branches cannot keep is still in the text, and nothing drops text without keeping it first. */
+static void save_all(struct task *task) {
+    struct session *session = task->session;
+    struct host *host = session->workspace.host;
+    struct error err = {0};
+    if (!session_save_store(session, &err))
+        task_fail(task, &err);
+    if (!session->workspace.parent) {
+        if (!branches_record(session, task->sent, &err))
+            host_warn(host, "%s", err.message);
+        host_tell(host, "branches", branches_state(session));
+    }
+    session_tell(session, session_state(session, NULL));
+    task_save(task);
+}
+
+void task_end(struct task *task) {
+    struct session *session = task->session;
+    if (task->lock.path && session->workspace.store.audit)
+        save_all(task);
+    fiber_yield(); /* the callback that woke us may still use the session */
     turn_lock_release(&task->lock);
     if (session->only_reading)
         session_limit_to_reading(session, false);
     workspace_limit(&session->workspace, NULL);
     visited_release(&session->workspace.visited);
-    opinions_abandon(session);
+    asides_abandon(session, "opinion");
     session_tell_activity(session, "idle");
     session->workspace.turn_id = NULL;
     session->task = NULL;
     if (session->closed)
-        session_close_when_idle(session);
-    task->on_done(task->ctx, &task->outcome);
-    if (task->release)
-        task->release(task);
-    buf_release(&task->outcome.reply);
-    cJSON_Delete(task->outcome.details);
-    free(task);
+        session_close(session);
 }
 
-/* What it cannot keep is still in the text, and nothing drops text without keeping it first. */
-static void keep_branches(struct task *task) {
-    struct host *host = task->session->workspace.host;
-    struct error err = {0};
-    if (!branches_record(task->session, task->sent, &err))
-        host_notice(host, "warn", err.message);
-    host_tell(host, "branches", branches_state(task->session));
-}
-
-void task_close(void *ctx) {
-    struct task *task = ctx;
-    struct session *session = task->session;
-    struct error err = {0};
-    if (!task->lock.path || !session->workspace.store.audit) {
-        task_wait(task, NULL, NULL);
-        defer(report, task);
-        return;
-    }
-    if (!session_save_store(session, &err))
-        task_fail(task, &err);
-    if (!session->workspace.parent)
-        keep_branches(task);
-    host_tell(session->workspace.host, "state", session_state(session, NULL));
-    task_save(task, report, task);
+void task_release(struct task *task) {
+    buf_release(&task->reply);
+    cJSON_Delete(task->details);
 }

@@ -26,7 +26,7 @@ void session_account(struct session *session, const struct model *model, const c
     usage_add(&session->unsaved_usage, usage);
     usage_add(&session->turn_usage, usage);
     if (session->task)
-        usage_add(&session->task->outcome.usage, usage);
+        usage_add(&session->task->usage, usage);
     workspace_log(&session->workspace, "usage",
                   json_object("model", json_string(model->name), "purpose", json_string(purpose), "usage",
                               usage_to_json(usage)),
@@ -34,7 +34,7 @@ void session_account(struct session *session, const struct model *model, const c
     struct session *top = session_top(session);
     if (top != session) {
         session_account(top, model, "subagent", usage);
-        host_tell(top->workspace.host, "state", session_state(top, NULL));
+        session_tell(top, session_state(top, NULL));
     }
 }
 
@@ -136,8 +136,7 @@ cJSON *context_entries(const struct session *session, const struct document *doc
         if (entry.kind)
             vec_push(&entries, entry);
     }
-    if (entries.len)
-        qsort(entries.items, entries.len, sizeof *entries.items, by_size);
+    vec_sort(&entries, by_size);
     double token_bytes = context_token_bytes(session), bytes = 0;
     cJSON *list = cJSON_CreateArray();
     vec_each (entry, &entries) {

@@ -33,6 +33,8 @@ endif
 PROJECT_CFLAGS := -std=c11 -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter -Ibackend \
   $(shell pkg-config --cflags $(PACKAGES) libxml-2.0 2>/dev/null)
 LDLIBS += $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lm $(if $(filter Darwin,$(shell uname)),-liconv,-ldl)
+# musl leaves makecontext() to this library.
+LDLIBS += $(if $(findstring musl,$(shell $(CC) -dumpmachine 2>/dev/null)),-lucontext)
 
 SOURCES := $(wildcard backend/*/*.c backend/*/*/*.c)
 DATA := $(sort $(shell find backend/data -type f))

@@ -16,7 +16,8 @@
 /* As much as a main thread has. Only the pages that are used take memory. */
 enum {
     STACK_BYTES = 8 << 20,
-    GUARD_BYTES = 1 << 20
+    GUARD_BYTES = 1 << 20,
+    DECLARED_BYTES = 256 << 10
 };
 
 struct fiber {
@@ -79,7 +80,9 @@ static struct fiber *fiber_new(void) {
     struct fiber *fiber = NEW(struct fiber, .stack = stack, .stack_bytes = STACK_BYTES);
     if (stack == MAP_FAILED || mprotect(stack, GUARD_BYTES, PROT_NONE) < 0 || getcontext(&fiber->context) < 0)
         abort();
-    fiber->context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = STACK_BYTES};
+    /* On Apple's processors makecontext() clears all that it is given, so it is told only of the top. */
+    fiber->context.uc_stack =
+        (stack_t){.ss_sp = stack + STACK_BYTES - DECLARED_BYTES, .ss_size = DECLARED_BYTES};
     makecontext(&fiber->context, run_forever, 0);
     return fiber;
 }

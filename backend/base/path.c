@@ -120,6 +120,11 @@ char *path_resolve_in(const char *folder, const char *path) {
     return buf_detach(&at);
 }
 
+bool path_is_resolved(const char *path) {
+    AUTO_FREE char *target = path_resolve(NULL, path);
+    return streq(path, target);
+}
+
 bool path_within(const char *path, const char *folder) {
     size_t len = streq(folder, "/") ? 0 : strlen(folder);
     return strncmp(path, folder, len) == 0 && (path[len] == '/' || path[len] == '\0');

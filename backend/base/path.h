@@ -28,6 +28,8 @@ bool path_is_session(const char *path);
 char *path_resolve(const char *base, const char *path);
 /* The same from a folder that is resolved already, which is quicker. `~` is a plain name. */
 char *path_resolve_in(const char *folder, const char *path);
+/* Whether it is absolute, and has no link or `..` in it. */
+bool path_is_resolved(const char *path);
 
 /* For resolved paths. A folder is within itself. */
 bool path_within(const char *path, const char *folder);

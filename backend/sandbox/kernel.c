@@ -138,7 +138,7 @@ static int64_t cpu_ms_of(const char *pid) {
 }
 
 struct consumption kernel_measure(int64_t max_bytes) {
-    AUTO(strings_release) struct strings pids = {0};
+    AUTO_STRINGS(pids);
     struct consumption used = {.cpu_ms = cpu_ms_of_reaped()};
     list_descendants(&pids, false);
     vec_each (pid, &pids) {
@@ -154,7 +154,7 @@ struct consumption kernel_measure(int64_t max_bytes) {
 }
 
 static void list_sockets_of_descendants(struct strings *sockets) {
-    AUTO(strings_release) struct strings pids = {0};
+    AUTO_STRINGS(pids);
     list_descendants(&pids, false);
     vec_each (pid, &pids) {
         AUTO_FREE char *folder = xformat("/proc/%s/fd", *pid);
@@ -174,7 +174,7 @@ void kernel_find_listening(struct listening *listening) {
     list_listeners(&all, AF_INET6);
     vec_each (each, &all)
         sum = sum * 31 + each->idiag_inode;
-    AUTO(strings_release) struct strings ours = {0};
+    AUTO_STRINGS(ours);
     if (sum != last_sum) {
         *listening = (struct listening){0};
         list_sockets_of_descendants(&ours);

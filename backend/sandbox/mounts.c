@@ -36,11 +36,6 @@ void mounts_list_places(struct strings *paths, const char *list) {
     }
 }
 
-static bool is_resolved(const char *path) {
-    AUTO_FREE char *target = path_resolve(NULL, path);
-    return streq(path, target);
-}
-
 /* First, all that might be needed. */
 
 void mounts_add_git_includes(struct mounts *wanted, const struct places *places) {
@@ -173,7 +168,7 @@ static void want_withheld(struct mounts *wanted, const struct strings *writable,
 
 static void want_project(struct mounts *wanted, const struct places *places,
                          const struct mount_needs *needs) {
-    AUTO(strings_release) struct strings writable = {0};
+    AUTO_STRINGS(writable);
     strings_add_list(&writable, &places->writable);
     strings_add_list(&writable, &needs->found->trees);
     mounts_add_all(wanted, needs->guard->mode == MODE_READ_ONLY ? MOUNT_READABLE : MOUNT_WRITABLE, &writable);
@@ -196,7 +191,7 @@ static void want_project(struct mounts *wanted, const struct places *places,
             want_pinned(wanted, &writable, *path);
     }
     vec_each (path, &needs->found->denied) {
-        if (!is_resolved(*path) || places_is_packaged(needs->guard->root, *path))
+        if (!path_is_resolved(*path) || places_is_packaged(needs->guard->root, *path))
             continue;
         if (rules_find_path(needs->guard->root, places->denied_globs, *path, false))
             want_secret(wanted, &needs->found->trees, *path);
@@ -250,7 +245,7 @@ static bool settle(struct mount *mount, enum mount_kind around, bool can_layer) 
     case MOUNT_STAND_IN:
         return visible;
     case MOUNT_CLEANED:
-        return !visible || is_resolved(mount->path);
+        return !visible || path_is_resolved(mount->path);
     }
     return false;
 }

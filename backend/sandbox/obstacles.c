@@ -36,10 +36,10 @@ static bool names_downloads(struct str output) {
 
 /* What has a price is given only to a session that turns out to need it. Without layers, the user's caches
  * may hold private packages that our own lack; and a proxy for all of Java adds a line to what it prints. */
-static const char *adapt(struct sandbox *s, struct str output, enum access access) {
+static const char *adapt(struct sandbox *s, struct str output, struct str telling, enum access access) {
     const cJSON *downloads = json_at(data_json("sandbox.json"), "adaptations", "own_downloads");
     const cJSON *java = json_at(data_json("sandbox.json"), "adaptations", "all_java");
-    if (!s->all_java && access == ACCESS_SANDBOX && shows_sign(java, output)) {
+    if (!s->all_java && access == ACCESS_SANDBOX && shows_sign(java, telling)) {
         s->all_java = true;
         return json_get_string(java, "note");
     }
@@ -65,10 +65,10 @@ static char *find_hidden(const struct sandbox *s, struct str line) {
 }
 
 char *sandbox_obstacle(struct sandbox *s, struct str output, enum access access, bool failed) {
-    const char *adapted = adapt(s, output, access);
+    struct str telling = failed ? output : utf8_tail(output, LAST_WORDS_BYTES);
+    const char *adapted = adapt(s, output, telling, access);
     if (adapted)
         return xstrdup(adapted);
-    struct str telling = failed ? output : utf8_tail(output, LAST_WORDS_BYTES);
     if (s->guard->mode == MODE_READ_ONLY && str_find(telling, str_of("ead-only file system")))
         return xstrdup("The sandbox keeps the project read-only in this mode, and refuses wider access.");
     json_each (obstacle, json_get(data_json("sandbox.json"), "obstacles")) {

@@ -74,8 +74,8 @@ bool sockets_refuse(void) {
            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(program), program}) == 0;
 }
 
-static char *proc_path(const struct request *r, const char *name) {
-    return xformat("/proc/%u/%s", r->call.pid, name);
+static struct path proc_path(const struct request *r, const char *name) {
+    return path_format("/proc/%u/%s", r->call.pid, name);
 }
 
 static bool names_file(const struct request *r) {
@@ -84,21 +84,17 @@ static bool names_file(const struct request *r) {
 
 /* Opens a path as the command sees it. */
 static int open_inside(const struct request *r, const char *path) {
-    AUTO_FREE char *root_link = proc_path(r, "root");
-    AUTO_FREE char *cwd_link = proc_path(r, "cwd");
-    AUTO_CLOSE int root = open(root_link, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int root = open(proc_path(r, "root").text, O_PATH | O_CLOEXEC);
     char cwd[PATH_MAX] = "";
-    if (*path != '/' && readlink(cwd_link, cwd, sizeof cwd - 1) < 0)
+    if (*path != '/' && readlink(proc_path(r, "cwd").text, cwd, sizeof cwd - 1) < 0)
         return -1;
-    AUTO_FREE char *whole = xformat("%s/%s", cwd, path);
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-    return (int)syscall(SYS_openat2, root, whole, &how, sizeof how);
+    return (int)syscall(SYS_openat2, root, path_format("%s/%s", cwd, path).text, &how, sizeof how);
 }
 
 /* NULL unless commands can write to the folder. */
 static char *place_of(const struct request *r, const char *path) {
-    AUTO_FREE char *parent = xformat("%.*s.", (int)(path_name(path) - path), path);
-    AUTO_CLOSE int folder = open_inside(r, parent);
+    AUTO_CLOSE int folder = open_inside(r, path_format("%.*s.", (int)(path_name(path) - path), path).text);
     struct statvfs mount;
     struct stat info;
     if (fstat(folder, &info) < 0 || fstatvfs(folder, &mount) < 0 || mount.f_flag & ST_RDONLY)
@@ -119,12 +115,11 @@ static void note_binding(const struct request *r) {
 }
 
 static bool is_own(const struct request *r, int file) {
-    char link[32], path[PATH_MAX] = "";
+    char path[PATH_MAX] = "";
     struct statvfs mount;
     uv_fs_t status;
-    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
-    if (readlink(link, path, sizeof path - 1) < 0 || fstatvfs(file, &mount) < 0 || mount.f_flag & ST_RDONLY ||
-        uv_fs_fstat(NULL, &status, file, NULL) < 0)
+    if (readlink(path_format("/proc/self/fd/%d", file).text, path, sizeof path - 1) < 0 ||
+        fstatvfs(file, &mount) < 0 || mount.f_flag & ST_RDONLY || uv_fs_fstat(NULL, &status, file, NULL) < 0)
         return false;
     uv_timespec_t born =
         status.statbuf.st_birthtim.tv_sec ? status.statbuf.st_birthtim : status.statbuf.st_mtim;
@@ -141,15 +136,16 @@ static bool is_own(const struct request *r, int file) {
 
 /* Abstract names belong to a network. */
 static bool shares_our_network(const struct request *r) {
-    AUTO_FREE char *path = proc_path(r, "ns/net");
     struct stat ours, theirs;
-    return stat("/proc/self/ns/net", &ours) < 0 || stat(path, &theirs) < 0 || ours.st_ino == theirs.st_ino;
+    return stat("/proc/self/ns/net", &ours) < 0 || stat(proc_path(r, "ns/net").text, &theirs) < 0 ||
+           ours.st_ino == theirs.st_ino;
 }
 
 static int take_socket(const struct request *r) {
-    AUTO_FREE char *path = proc_path(r, "status");
     AUTO_BUF(status);
-    const char *group = file_read(path, 1 << 16, &status, NULL) ? strstr(status.data, "\nTgid:") : NULL;
+    const char *group = file_read(proc_path(r, "status").text, 1 << 16, &status, NULL)
+                            ? strstr(status.data, "\nTgid:")
+                            : NULL;
     AUTO_CLOSE int process =
         group ? (int)syscall(SYS_pidfd_open, strtol(group + strlen("\nTgid:"), NULL, 10), 0) : -1;
     return (int)syscall(SYS_pidfd_getfd, process, (int)r->call.data.args[0], 0);

@@ -17,15 +17,41 @@ enum {
     MAX_RULES_BYTES = 1 << 20
 };
 
+/* It goes on after a failure, which it leaves in `err`. */
+struct builder {
+    const struct enclosure *enclosure;
+    const char *own; /* a folder for this start alone */
+    struct strings *argv;
+    struct error *err;
+};
+
+static struct path new_own_path(const struct builder *b) {
+    return path_format("%s/%zu", b->own, b->argv->len);
+}
+
+/* Adds the path of a folder of ours, and makes that. */
+static void add_folder(const struct builder *b, const char *path) {
+    strings_add(b->argv, path);
+    if (file_make_folders(path, PRIVATE_FOLDER, b->err) && chmod(path, PRIVATE_FOLDER) < 0)
+        error_errno(b->err, "cannot use %s", path);
+}
+
+/* Shows a read-only file with this text. */
+static void add_text(const struct builder *b, struct str text, const char *at) {
+    struct path path = new_own_path(b);
+    AUTO_CLOSE int fd = open(path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, PRIVATE_FILE);
+    if (fd < 0 || !file_write_fd(fd, text))
+        error_errno(b->err, "cannot write %s", path.text);
+    strings_add(b->argv, "--ro-bind", path.text, at);
+}
+
 /* Git is told to ignore a stand-in if it is untracked, and otherwise to read it as what the index holds. */
 
 /* Points into `path`, at the slash after the top of the innermost work tree. */
 static const char *within_work_tree(const char *path) {
-    for (const char *at = path + strlen(path); at-- > path;) {
-        AUTO_FREE char *dot_git = *at == '/' ? xformat("%.*s/.git", (int)(at - path), path) : NULL;
-        if (dot_git && file_exists(dot_git))
+    for (const char *at = path + strlen(path); at-- > path;)
+        if (*at == '/' && file_exists(path_format("%.*s/.git", (int)(at - path), path).text))
             return at;
-    }
     return path;
 }
 
@@ -39,109 +65,70 @@ static void add_pattern(struct buf *rules, const char *path) {
     }
 }
 
-static const struct rules_file {
-    const char *name, *setting, *after_pattern;
-} rules_files[] = {
-    {"ignore", "core.excludesfile", "\n"},
-    {"attributes", "core.attributesfile", " filter=stand-in -text\n"},
-};
-
 /* Ours takes the place of the user's own file, so it begins with that. */
-static bool write_rules(const struct rules_file *file, const struct mounts *mounts, const char *path,
-                        struct error *err) {
-    AUTO_FREE char *users = git_user_rules(file->setting, file->name);
+static void add_rules(const struct builder *b, const char *name, const char *setting,
+                      const char *after_pattern) {
+    AUTO_FREE char *users = git_user_rules(setting, name);
     AUTO_BUF(rules);
     file_read(users, MAX_RULES_BYTES, &rules, NULL);
     buf_addc(&rules, '\n');
-    vec_each (mount, mounts) {
+    vec_each (mount, b->enclosure->mounts) {
         if (mount->kind == MOUNT_STAND_IN) {
             add_pattern(&rules, mount->path);
-            buf_adds(&rules, file->after_pattern);
+            buf_adds(&rules, after_pattern);
         }
     }
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, PRIVATE_FILE);
-    return (fd >= 0 && file_write_fd(fd, buf_str(&rules))) || error_errno(err, "cannot write %s", path);
+    add_text(b, buf_str(&rules), path_format("/dev/git/%s", name).text);
 }
 
-static void set_git(struct strings *argv, int *count, const char *key, const char *value) {
-    AUTO_FREE char *key_name = xformat("GIT_CONFIG_KEY_%d", *count);
-    AUTO_FREE char *value_name = xformat("GIT_CONFIG_VALUE_%d", (*count)++);
-    strings_add(argv, "--setenv", key_name, key, "--setenv", value_name, value);
-}
-
-/* If there are stand-ins, writes git's rules for them in `folder`, and puts those in force. */
-static bool tell_git(const struct mounts *mounts, const char *folder, struct strings *argv,
-                     struct error *err) {
-    bool any = false;
-    vec_each (mount, mounts)
-        any |= mount->kind == MOUNT_STAND_IN;
-    if (!any)
-        return true;
-    int count = 0;
-    for (const struct rules_file *file = rules_files; file < rules_files + COUNT(rules_files); file++) {
-        AUTO_FREE char *path = path_join(folder, file->name);
-        AUTO_FREE char *inside = path_join("/dev/git", file->name);
-        if (!write_rules(file, mounts, path, err))
-            return false;
-        strings_add(argv, "--ro-bind", path, inside);
-        set_git(argv, &count, file->setting, inside);
-    }
-    set_git(argv, &count, "filter.stand-in.clean", "git cat-file blob :%f");
-    set_git(argv, &count, "filter.stand-in.smudge", "cat");
-    set_git(argv, &count, "filter.stand-in.required", "true");
-    strings_add(argv, "--setenv", "GIT_CONFIG_COUNT");
-    strings_take(argv, xformat("%d", count));
-    return true;
+static void tell_git(const struct builder *b) {
+    static const char *const settings[][2] = {{"core.excludesfile", "/dev/git/ignore"},
+                                              {"core.attributesfile", "/dev/git/attributes"},
+                                              {"filter.stand-in.clean", "git cat-file blob :%f"},
+                                              {"filter.stand-in.smudge", "cat"},
+                                              {"filter.stand-in.required", "true"}};
+    add_rules(b, "ignore", "core.excludesfile", "\n");
+    add_rules(b, "attributes", "core.attributesfile", " filter=stand-in -text\n");
+    for (size_t i = 0; i < COUNT(settings); i++)
+        strings_add(b->argv, "--setenv", path_format("GIT_CONFIG_KEY_%zu", i).text, settings[i][0],
+                    "--setenv", path_format("GIT_CONFIG_VALUE_%zu", i).text, settings[i][1]);
+    strings_add(b->argv, "--setenv", "GIT_CONFIG_COUNT", path_format("%zu", COUNT(settings)).text);
 }
 
 /* Mounts as options, and the folders behind them. */
 
-struct builder {
-    const struct enclosure *enclosure;
-    const char *own; /* a folder for this start alone */
-    struct strings *argv;
-    struct error *err;
-};
-
 /* The folder of ours behind a mount. A layer has its own, since it means nothing without the host's part. */
-static char *backing_of(const struct builder *b, const struct mount *mount) {
-    return xformat("%s/%s-%s-%s", mount->kind == MOUNT_SCRATCH ? b->enclosure->scratch : b->enclosure->caches,
-                   mount->kind == MOUNT_LAYERED ? "layer" : "own", path_name(mount->path),
-                   hash_hex(str_of(mount->path), 8).text);
+static struct path backing_of(const struct builder *b, const struct mount *mount) {
+    return path_format("%s/%s-%s-%s",
+                       mount->kind == MOUNT_SCRATCH ? b->enclosure->scratch : b->enclosure->caches,
+                       mount->kind == MOUNT_LAYERED ? "layer" : "own", path_name(mount->path),
+                       hash_hex(str_of(mount->path), 8).text);
 }
 
 /* An earlier command may have left a link, or a file, where a mount point in a folder of ours has to go. */
 static void clear_mount_point(const struct builder *b, const struct mount *mount) {
     AUTO_FREE char *parent = path_parent(mount->path);
     const struct mount *around = mounts_find(b->enclosure->mounts, parent);
-    if (around->kind != MOUNT_SCRATCH && around->kind != MOUNT_CACHE)
-        return;
-    AUTO_FREE char *backing = backing_of(b, around);
-    AUTO_FREE char *point = path_join(backing, path_name(mount->path));
-    struct stat info;
-    if (lstat(point, &info) == 0 && !S_ISDIR(info.st_mode))
-        unlink(point);
+    if (around->kind == MOUNT_SCRATCH || around->kind == MOUNT_CACHE) /* a folder is not removed */
+        unlink(path_format("%s/%s", backing_of(b, around).text, path_name(mount->path)).text);
 }
 
-/* Ends the options of an overlay at `path` whose changes last only for this start. */
-static bool add_passing_layer(const struct builder *b, const char *path) {
-    AUTO_FREE char *layer = xformat("%s/layer-%zu", b->own, b->argv->len);
-    AUTO_FREE char *work = xformat("%s-work", layer);
-    strings_add(b->argv, "--overlay", layer, work, path);
-    return file_make_folders(layer, PRIVATE_FOLDER, b->err) &&
-           file_make_folders(work, PRIVATE_FOLDER, b->err);
-}
-
-static bool add_layered(const struct builder *b, const char *path, const char *backing, const char *work) {
-    if (b->enclosure->guard->original) { /* a copy has what its project has downloaded */
-        strings_add(b->argv, "--overlay-src", path, "--overlay-src", backing);
-        return file_make_folders(backing, PRIVATE_FOLDER, b->err) && add_passing_layer(b, path);
+/* Puts a layer over `path`. Its changes are kept in `backing`, or with NULL only for this start. A private
+ * copy has what its project has downloaded there, and adds nothing to that. */
+static void add_layer(const struct builder *b, const char *path, const char *backing, const char *at) {
+    bool is_kept = backing && !b->enclosure->guard->original;
+    strings_add(b->argv, "--overlay-src", path);
+    if (backing && !is_kept) {
+        strings_add(b->argv, "--overlay-src");
+        add_folder(b, backing);
     }
+    strings_add(b->argv, "--overlay");
     int number = b->enclosure->layer;
-    AUTO_FREE char *layer = number ? xformat("%s-%d", backing, number) : xstrdup(backing);
-    strings_add(b->argv, "--overlay-src", path, "--overlay", layer, work, path);
-    return file_make_folders(layer, PRIVATE_FOLDER, b->err) &&
-           file_make_folders(work, PRIVATE_FOLDER, b->err);
+    add_folder(b, !is_kept ? new_own_path(b).text
+                  : number ? path_format("%s-%d", backing, number).text
+                           : backing);
+    add_folder(b, new_own_path(b).text);
+    strings_add(b->argv, at);
 }
 
 /* Maven prefers its own proxies, which the sandbox cannot reach, to ours. */
@@ -155,72 +142,78 @@ static void drop_proxies(struct buf *text) {
     drop_proxies(text);
 }
 
-static bool write_cleaned(const struct builder *b, const char *path, const char *settings) {
+static void add_cleaned(const struct builder *b, const char *settings, const char *at) {
     AUTO_BUF(text);
     if (!file_read(settings, MAX_RULES_BYTES, &text, NULL))
         buf_clear(&text);
     scrub_settings(&text);
     if (!b->enclosure->network)
         drop_proxies(&text);
-    return file_write(path, buf_str(&text), PRIVATE_FILE, b->err);
+    add_text(b, buf_str(&text), at);
 }
 
-static bool add_mount(const struct builder *b, const struct mount *mount) {
-    const char *path = mount->path;
-    AUTO_FREE char *backing = backing_of(b, mount);
-    AUTO_FREE char *own = xformat("%s/%zu", b->own, b->argv->len);
+static void add_mount(const struct builder *b, const struct mount *mount, const char *at) {
     clear_mount_point(b, mount);
     switch (mount->kind) {
     case MOUNT_HIDDEN:
-        strings_add(b->argv, "--tmpfs", path);
-        return true;
+        strings_add(b->argv, "--tmpfs", at);
+        break;
     case MOUNT_READABLE:
     case MOUNT_PROTECTED:
-        strings_add(b->argv, "--ro-bind", path, path);
-        return true;
+        strings_add(b->argv, "--ro-bind", mount->path, at);
+        break;
     case MOUNT_PINNED:
     case MOUNT_WRITABLE:
-        strings_add(b->argv, "--bind", path, path);
-        return true;
+        strings_add(b->argv, "--bind", mount->path, at);
+        break;
     case MOUNT_SCRATCH:
     case MOUNT_CACHE:
-        strings_add(b->argv, "--bind", backing, path);
-        return file_make_folders(backing, PRIVATE_FOLDER, b->err) &&
-               (chmod(backing, PRIVATE_FOLDER) == 0 || error_errno(b->err, "cannot use %s", backing));
+        strings_add(b->argv, "--bind");
+        add_folder(b, backing_of(b, mount).text);
+        strings_add(b->argv, at);
+        break;
     case MOUNT_LAYERED:
-        return add_layered(b, path, backing, own);
+        add_layer(b, mount->path, backing_of(b, mount).text, at);
+        break;
     case MOUNT_SECRET:
-        strings_add(b->argv, "--ro-bind", "/dev/null", path);
-        return true;
+        strings_add(b->argv, "--ro-bind", "/dev/null", at);
+        break;
     case MOUNT_STAND_IN:
-        strings_add(b->argv, "--ro-bind", own, path);
-        return stand_ins_add(b->enclosure->stand_ins, own, path, b->err);
+        stand_ins_add(b->enclosure->stand_ins, new_own_path(b).text, mount->path, b->err);
+        strings_add(b->argv, "--ro-bind", new_own_path(b).text, at);
+        break;
     case MOUNT_CLEANED:
-        strings_add(b->argv, "--ro-bind", own, path);
-        return write_cleaned(b, own, path);
+        add_cleaned(b, mount->path, at);
+        break;
     }
-    return false;
 }
 
-/* A private copy is mounted a second time, in its original's place. */
-
-/* Adds to `again` the options from `first` on, with their last, the mount point, moved there. */
-static void repeat_at_lender(const struct builder *b, size_t first, struct strings *again) {
-    const struct guard *guard = b->enclosure->guard;
-    const char *path = b->argv->items[b->argv->len - 1];
-    if (!guard->original || !path_within(path, guard->root))
-        return;
-    for (size_t i = first; i < b->argv->len - 1; i++)
-        strings_add(again, b->argv->items[i]);
-    strings_take(again, original_move_path(xstrdup(path), guard->root, guard->original->root));
+/* Adds the mounts within `folder`, as they are to be seen at `at`. A hidden folder becomes read-only last,
+ * when the mount points in it are made. */
+static void add_mounts(const struct builder *b, const char *folder, const char *at) {
+    AUTO_STRINGS(last);
+    vec_each (mount, b->enclosure->mounts) {
+        if (!path_within(mount->path, folder))
+            continue;
+        AUTO_FREE char *point =
+            streq(folder, at) ? xstrdup(mount->path) : original_move_path(xstrdup(mount->path), folder, at);
+        add_mount(b, mount, point);
+        if (mount->kind == MOUNT_HIDDEN)
+            strings_add(&last, "--remount-ro", point);
+    }
+    strings_add_list(b->argv, &last);
 }
 
-static bool add_borrowed(const struct builder *b, const struct guard *guard) {
+/* A private copy is mounted a second time, in its original's place, with what it borrows from that. Its root
+ * has no mount of its own if it is visible and read-only anyway. */
+static void add_copy(const struct builder *b, const struct guard *guard) {
     const struct original *original = guard->original;
+    strings_add(b->argv, "--ro-bind", guard->root, original->root);
+    add_mounts(b, guard->root, original->root);
     vec_each (name, &original->work_trees) {
         AUTO_FREE char *objects = original_objects(original, *name);
-        AUTO_FREE char *inside = xformat("%s/.git/" ORIGINAL_OBJECTS, *name);
-        AUTO_FREE char *point = path_resolve_in(guard->root, inside);
+        AUTO_FREE char *point =
+            path_resolve_in(guard->root, path_format("%s/.git/" ORIGINAL_OBJECTS, *name).text);
         if (objects && path_within(point, guard->root) && file_is_folder(point)) {
             strings_add(b->argv, "--ro-bind", objects);
             strings_take(b->argv, original_move_path(xstrdup(point), guard->root, original->root));
@@ -228,24 +221,20 @@ static bool add_borrowed(const struct builder *b, const struct guard *guard) {
     }
     vec_each (name, &original->borrowed) {
         AUTO_FREE char *path = path_join(original->root, *name);
-        AUTO_FREE char *real = path_resolve(NULL, path);
         AUTO_FREE char *point = path_join(guard->root, *name);
-        AUTO_FREE char *real_point = path_resolve(NULL, point);
-        if (!streq(real, path) || !streq(real_point, point) || !file_exists(path))
-            continue; /* it has gone, or a link has taken its place */
-        bool layered = !b->enclosure->lacks.layers && guard->mode != MODE_READ_ONLY && file_is_folder(path);
-        strings_add(b->argv, layered ? "--overlay-src" : "--ro-bind", path, layered ? NULL : path);
-        if (layered && !add_passing_layer(b, path))
-            return false;
+        if (!path_is_resolved(path) || !path_is_resolved(point) || !file_exists(path))
+            continue;
+        if (!b->enclosure->lacks.layers && guard->mode != MODE_READ_ONLY && file_is_folder(path))
+            add_layer(b, path, NULL, path);
+        else
+            strings_add(b->argv, "--ro-bind", path, path);
     }
-    return true;
 }
 
 void bwrap_try_layer(const char *folder, process_done_fn *on_done, void *ctx) {
-    AUTO(strings_release) struct strings argv = {0};
-    strings_add(&argv, "bwrap", "--unshare-user", "--ro-bind", "/", "/", "--overlay-src", folder,
-                "--tmp-overlay", folder, "true");
-    process_start(&(struct process_options){.argv = argv.items, .on_done = on_done, .ctx = ctx});
+    char *argv[] = {"bwrap",        "--unshare-user", "--ro-bind",    "/",    "/", "--overlay-src",
+                    (char *)folder, "--tmp-overlay",  (char *)folder, "true", NULL};
+    process_start(&(struct process_options){.argv = argv, .on_done = on_done, .ctx = ctx});
 }
 
 void bwrap_add_namespaces(struct strings *argv, bool network) {
@@ -272,31 +261,19 @@ static bool wrap(const struct enclosure *enclosure, struct launch *launch, struc
         strings_add(argv, "--proc", "/proc");
     bool sockets = cJSON_IsTrue(json_at(enclosure->guard->settings->values, "sandbox", "unix_sockets"));
     strings_add(&launch->after, sockets ? "--confine-but-sockets" : "--confine", "/dev", "/proc");
-    const struct guard *guard = enclosure->guard;
-    AUTO(strings_release) struct strings again = {0};
-    if (guard->original) /* its root has no mount if it is visible and read-only anyway */
-        strings_add(&again, "--ro-bind", guard->root, guard->original->root);
+    bool has_stand_ins = false;
     vec_each (mount, enclosure->mounts) {
-        size_t first = argv->len;
-        if (!add_mount(&builder, mount))
-            return false;
-        repeat_at_lender(&builder, first, &again);
+        has_stand_ins |= mount->kind == MOUNT_STAND_IN;
         if (mount->kind >= MOUNT_SCRATCH && mount->kind <= MOUNT_WRITABLE)
             strings_add(&launch->after, mount->path);
     }
-    vec_each (mount, enclosure->mounts) {
-        if (mount->kind == MOUNT_HIDDEN) { /* only now that the mount points in it are made */
-            strings_add(argv, "--remount-ro", mount->path);
-            repeat_at_lender(&builder, argv->len - 2, &again);
-        }
-    }
-    strings_add_list(argv, &again);
-    if (guard->original && !add_borrowed(&builder, guard))
-        return false;
-    if (!tell_git(enclosure->mounts, own, argv, err))
-        return false;
+    add_mounts(&builder, "/", "/");
+    if (enclosure->guard->original)
+        add_copy(&builder, enclosure->guard);
+    if (has_stand_ins)
+        tell_git(&builder);
     strings_add(argv, "--");
-    return true;
+    return !err->kind;
 }
 
 static bool enter(char **words, struct error *err) {

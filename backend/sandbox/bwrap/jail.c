@@ -44,14 +44,11 @@ static void open_links(struct places *places, const char *folder, int depth) {
 static void open_neovim(struct places *places) {
     AUTO_FREE char *config = path_join(getenv("XDG_CONFIG_HOME"), getenv("NVIM_APPNAME"));
     AUTO_FREE char *data = path_join(getenv("XDG_DATA_HOME"), getenv("NVIM_APPNAME"));
-    AUTO_FREE char *packages = path_join(data, "site/pack");
     places_open(places, config);
     open_links(places, config, CONFIG_DEPTH);
-    json_each (name, listed("neovim_data")) { /* the rest is histories, notes and other plugins' tokens */
-        AUTO_FREE char *path = path_join(data, name->valuestring);
-        places_open(places, path);
-    }
-    open_links(places, packages, PACKAGE_DEPTH);
+    json_each (name, listed("neovim_data")) /* the rest is histories, notes and other plugins' tokens */
+        places_open(places, path_format("%s/%s", data, name->valuestring).text);
+    open_links(places, path_format("%s/site/pack", data).text, PACKAGE_DEPTH);
 }
 
 /* The plugin is around the binary in a checkout, and beside it under a prefix. */
@@ -63,8 +60,7 @@ static void open_ourselves(struct places *places, const struct settings *setting
     places_open(places, binary);
     for (size_t i = 0; i < COUNT(plugins); i++) {
         AUTO_FREE char *plugin = path_resolve(binary, plugins[i]);
-        AUTO_FREE char *sign = path_join(plugin, "plugin/agent.lua");
-        if (file_exists(sign))
+        if (file_exists(path_format("%s/plugin/agent.lua", plugin).text))
             places_open(places, plugin);
     }
     static const char *const libraries[] = {"skills", "templates", "agents"};
@@ -92,12 +88,9 @@ static void open_all(struct places *places, const struct guard *guard, const cha
 }
 
 static void want(struct mounts *wanted, const struct places *places, const char *root) {
-    vec_each (path, &places->hidden)
-        mounts_add(wanted, MOUNT_HIDDEN, *path);
-    vec_each (path, &places_exceptions(places)->readable)
-        mounts_add(wanted, MOUNT_READABLE, *path);
-    vec_each (path, &places->writable)
-        mounts_add(wanted, MOUNT_WRITABLE, *path);
+    mounts_add_all(wanted, MOUNT_HIDDEN, &places->hidden);
+    mounts_add_all(wanted, MOUNT_READABLE, &places_exceptions(places)->readable);
+    mounts_add_all(wanted, MOUNT_WRITABLE, &places->writable);
     AUTO_FREE char *git = git_common_folder(root);
     if (git && !path_within(git, root))
         mounts_add(wanted, MOUNT_WRITABLE, git);
@@ -121,12 +114,6 @@ static void add_mount(struct strings *argv, const struct mount *mount) {
         strings_add(argv, "--symlink", target, path);
 }
 
-static bool check_project(const struct places *places, const char *root, struct error *err) {
-    if (places_covers_closed(places, root) || places_find(&places->secret, root))
-        return error_set(err, ERROR_SETUP, "a jail in %s would show too much: start it in a project", root);
-    return true;
-}
-
 static bool check_shown(const struct mounts *mounts, const struct strings *paths, struct error *err) {
     vec_each (path, paths) {
         AUTO_FREE char *target = path_resolve(NULL, *path);
@@ -147,15 +134,16 @@ static bool check_shown(const struct mounts *mounts, const struct strings *paths
 static bool add_view(struct strings *argv, const struct guard *guard, const char *program,
                      const struct strings *extra, struct error *err) {
     AUTO(places_release) struct places places = {0};
-    AUTO(mounts_release) struct mounts wanted = {0};
-    AUTO(mounts_release) struct mounts mounts = {0};
+    AUTO(mounts_release) struct mounts wanted = {0}, mounts = {0};
     strings_add(&places.hidden, "/");
     places_gather(&places, guard->root, &(struct strings){0}, guard->settings);
+    if (places_covers_closed(&places, guard->root) || places_find(&places.secret, guard->root))
+        return error_set(err, ERROR_SETUP, "a jail in %s would show too much: start it in a project",
+                         guard->root);
     open_all(&places, guard, program, extra);
     want(&wanted, &places, guard->root);
     mounts_add(&mounts, MOUNT_HIDDEN, "/");
-    if (!check_project(&places, guard->root, err) || !mounts_settle(&mounts, &wanted, false, err) ||
-        !check_shown(&mounts, extra, err))
+    if (!mounts_settle(&mounts, &wanted, false, err) || !check_shown(&mounts, extra, err))
         return false;
     for (size_t i = 1; i < mounts.len; i++) /* bubblewrap's root is empty already */
         add_mount(argv, &mounts.items[i]);
@@ -186,7 +174,7 @@ static void build_environment(struct strings *env, const struct guard *guard, co
             json_has_match(listed("environment"), name, 0))
             strings_add(env, *entry);
     }
-    strings_take(env, xformat("npm_config_cache=%s/npm", getenv("XDG_CACHE_HOME"))); /* for MCP servers */
+    strings_addf(env, "npm_config_cache=%s/npm", getenv("XDG_CACHE_HOME")); /* for MCP servers */
 }
 
 /* Where `variable`/`name` is mounted: at the place that it leads to, which a link then names. */
@@ -224,12 +212,12 @@ static bool add_config(struct strings *argv, const struct guard *guard, const ch
 
 /* Others may be able to write beside the project: another user, or a jail started one folder up. */
 static bool make_private(const char *path, struct error *err) {
-    AUTO_FREE char *target = path_resolve(NULL, path);
     struct stat info;
-    if (streq(target, path) && !file_make_folders(path, PRIVATE_FOLDER, err))
+    if (path_is_resolved(path) && !file_make_folders(path, PRIVATE_FOLDER, err))
         return error_set(err, ERROR_SETUP, "the jail keeps its sessions beside the project, but %s",
                          err->message);
-    if (!streq(target, path) || stat(path, &info) < 0 || info.st_uid != getuid() || (info.st_mode & S_IWOTH))
+    if (!path_is_resolved(path) || stat(path, &info) < 0 || info.st_uid != getuid() ||
+        (info.st_mode & S_IWOTH))
         return error_set(err, ERROR_SETUP, "%s must be a private folder of yours, and no link", path);
     return true;
 }
@@ -310,12 +298,10 @@ void jail_enter(const struct jail_options *options, const struct settings *setti
     AUTO_FREE char *root = path_resolve(NULL, ".");
     AUTO_PROJECT *project = project_open_fixed(root, settings->values);
     struct guard guard = project_guard(project, root);
-    AUTO(strings_release) struct strings argv = {0};
-    AUTO(strings_release) struct strings env = {0};
+    AUTO(strings_release) struct strings argv = {0}, env = {0};
     if (!lockdown_jail(err) || !prepare(&argv, options, &guard, err))
         return;
-    /* Given to bubblewrap itself: --setenv would show keys in `ps`, and --clearenv leaves the rest in /proc.
-     */
+    /* For bubblewrap itself: --setenv would show keys in `ps`, and --clearenv leaves the rest in /proc. */
     build_environment(&env, &guard, &options->variables);
     kernel_close_from(STDERR_FILENO + 1);
     execve(argv.items[0], argv.items, env.items);

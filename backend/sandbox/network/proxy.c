@@ -42,7 +42,7 @@ static bool add_header(struct proxy_request *request, struct str line) {
         request->body_bytes = strtoull(digits, NULL, 10);
     }
     request->chunked |= streq(lower, "transfer-encoding");
-    if (!streq(lower, "connection") && !str_starts(str_of(lower), "proxy-"))
+    if (!streq(lower, "connection") && !text_starts(lower, "proxy-"))
         buf_addf(&request->headers, "%.*s\r\n", STR_ARGS(line));
     return true;
 }

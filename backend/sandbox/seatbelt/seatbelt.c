@@ -133,7 +133,7 @@ static bool add_own_folder(struct buf *profile, struct launch *launch, const cha
     AUTO_FREE char *path = path_resolve(folder, list);
     add_writable(profile, path);
     json_each (variable, json_at(data_json("sandbox.json"), "redirected", list))
-        strings_take(&launch->before, xformat("%s=%s%s", variable->string, path, variable->valuestring));
+        strings_addf(&launch->before, "%s=%s%s", variable->string, path, variable->valuestring);
     return file_make_folders(path, PRIVATE_FOLDER, err);
 }
 

@@ -131,6 +131,8 @@ static bool is_submodule_of(const char *git_folder, const char *root) {
 
 char *git_common_folder(const char *root) {
     AUTO_FREE char *dot_git = path_join(root, ".git");
+    if (file_is_real_folder(dot_git))
+        return xstrdup(dot_git);
     AUTO_FREE char *own = git_follow(root, ".git");
     if (!own) {
         own = path_resolve(NULL, dot_git);

@@ -7,41 +7,45 @@
 #include "project/survey.h"
 
 #include "project/git_run.h"
-#include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 
 #define DELETED "none"
 
-/* Returns false if a file has changed too lately to tell the next change by. */
-static bool add_stamp(struct buf *stamp, const char *folder, const char *name) {
-    AUTO_FREE char *path = path_join(folder, name);
-    AUTO_STRINGS(names);
-    int64_t changed_ns = survey_settled_ns(path);
-    AUTO_CLOSE int fd = changed_ns < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    bool settled = changed_ns != 0;
-    buf_addf(stamp, "%" PRId64 " ", changed_ns);
-    file_list_open(fd, &names);
-    vec_each (child, &names)
-        settled &= add_stamp(stamp, path, *child);
-    return settled;
+struct ref_file {
+    char *path;
+    int64_t settled_ns;
+};
+
+static void note_ref_file(struct history *history, const char *path) {
+    vec_push(&history->ref_files, (struct ref_file){xstrdup(path), survey_settled_ns(path)});
+    file_each (child, file_is_real_folder(path) ? path : NULL)
+        note_ref_file(history, child.path);
+}
+
+static void forget_ref_files(struct history *history) {
+    vec_each (file, &history->ref_files)
+        free(file->path);
+    vec_release(&history->ref_files);
 }
 
 /* It spares most commands a git process. */
 static bool refs_may_have_moved(struct history *history) {
-    AUTO_FREE char *common = git_common_folder(history->root);
-    AUTO_FREE char *own = git_follow(history->root, ".git");
-    AUTO_BUF(stamp);
-    bool settled = true;
+    bool moved = !history->ref_files.len;
+    vec_each (file, &history->ref_files)
+        moved = moved || !file->settled_ns || file->settled_ns != survey_settled_ns(file->path);
+    if (!moved)
+        return false;
+    AUTO_FREE char *common = git_common_folder(history->root), *own = git_follow(history->root, ".git");
+    forget_ref_files(history);
+    if (common && own)
+        note_ref_file(history, path_format("%s/.git", history->root).text);
     for (const char *const *name = GIT_ARGS("HEAD", "FETCH_HEAD", "packed-refs", "refs", "reftable");
          common && *name; name++) {
-        settled &= add_stamp(&stamp, common, *name);
-        settled &= !own || add_stamp(&stamp, own, *name);
+        note_ref_file(history, path_format("%s/%s", common, *name).text);
+        if (own)
+            note_ref_file(history, path_format("%s/%s", own, *name).text);
     }
-    bool moved = !str_equal(buf_str(&stamp), buf_str(&history->stamp));
-    buf_addf(&stamp, "%s", settled ? "" : "?");
-    buf_move(&history->stamp, &stamp);
-    return moved;
+    return common || history->tips.len;
 }
 
 /* Adds "TYPE ID" and the path, as two items, for each change to the files in the commits that `revisions`
@@ -139,7 +143,7 @@ void history_trust(struct history *history, struct str fetch_head) {
 }
 
 void history_resume(struct history *history, struct str tips) {
-    buf_clear(&history->stamp);
+    forget_ref_files(history);
     buf_clear(&history->tips);
     buf_add(&history->tips, tips);
 }
@@ -162,7 +166,7 @@ bool history_lacks(struct history *history, const char *path) {
 
 void history_release(struct history *history) {
     buf_release(&history->tips);
-    buf_release(&history->stamp);
+    forget_ref_files(history);
     strings_release(&history->names);
     forget_log(history);
 }

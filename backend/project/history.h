@@ -5,11 +5,11 @@
 #include "base/buf.h"
 
 struct history {
-    const char *root;     /* borrowed; the work tree */
-    struct buf tips;      /* the commits that the refs led to when we last looked, a line each */
-    struct buf stamp;     /* of the refs' files at that time */
-    struct strings names; /* of the files and folders that it can be asked about */
-    struct strings log;   /* their changes, once asked for: one walk of the history serves them all */
+    const char *root;               /* borrowed; the work tree */
+    struct buf tips;                /* the commits that the refs led to when we last looked, a line each */
+    VEC(struct ref_file) ref_files; /* as they were at that time */
+    struct strings names;           /* of the files and folders that it can be asked about */
+    struct strings log; /* their changes, once asked for: one walk of the history serves them all */
     bool logged;
 };
 

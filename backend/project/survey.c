@@ -24,12 +24,13 @@ enum {
 
 /* The members that every update looks at come first. Rounds count the updates. */
 struct folder {
-    char *path;
-    int64_t settled_ns; /* see survey_settled_ns() */
-    ino_t inode;        /* one that moves here inside its parent keeps its time, which may equal this one's */
-    size_t checked_round, read_round, listed_round;
-    struct folder *parent;
+    const char *relative; /* within `path`; a shorter one is quicker to look up */
+    int64_t settled_ns;   /* see survey_settled_ns() */
+    ino_t inode; /* one that moves here inside its parent keeps its time, which may equal this one's */
     struct folder *packages; /* the outermost folder of installed packages that it lies below, or NULL */
+    struct folder *parent;
+    char *path;
+    size_t due_round, read_round, listed_round;
     bool is_git, is_gone;
     struct strings secrets, protected, denied;
     struct strings subfolders; /* from its reading until they are adopted */
@@ -131,16 +132,13 @@ struct batch {
     const folder_list *folders;
 };
 
-/* In a large project, this one call for each folder is most of what a command costs. A shorter path makes it
- * quicker. */
+/* In a large project, this one call for each folder is most of what a command costs. */
 static void check_folder(void *ctx, size_t index) {
     const struct batch *batch = ctx;
     struct survey *survey = batch->survey;
     struct folder *folder = batch->folders->items[index];
     struct stat info;
-    bool exists =
-        fstatat(survey->root_fd, path_relative(folder->path, survey->root), &info, AT_SYMLINK_NOFOLLOW) == 0;
-    folder->checked_round = survey->round;
+    bool exists = fstatat(survey->root_fd, folder->relative, &info, AT_SYMLINK_NOFOLLOW) == 0;
     if (exists && folder->settled_ns && folder->settled_ns == NANOSECONDS(STAT_TIME(&info, c)) &&
         folder->inode == info.st_ino)
         return;
@@ -169,7 +167,8 @@ static void adopt_subfolders(struct survey *survey, struct folder *parent) {
             continue;
         }
         if (!child) {
-            child = NEW(struct folder, xstrdup(*path), .parent = parent, .packages = packages);
+            child = NEW(struct folder, .packages = packages, .parent = parent, .path = xstrdup(*path));
+            child->relative = path_relative(child->path, survey->root);
             vec_push(&survey->all, child);
             map_put(&survey->by_path, child->path, child);
         }
@@ -217,9 +216,12 @@ static void follow_readings(struct survey *survey, const char *own_git) {
         drop_gone(survey);
 }
 
+/* A new folder, or a package that there is cause to check. The usual ones have been checked. */
 static bool is_due(struct survey *survey, const struct folder *folder) {
-    return folder->checked_round != survey->round &&
-           (!folder->checked_round || survey->thorough || folder->packages->read_round == survey->round ||
+    if (!folder->due_round || !folder->packages)
+        return !folder->due_round;
+    return folder->due_round != survey->round &&
+           (survey->thorough || folder->packages->read_round == survey->round ||
             (survey->own_git_changed && tracked_has_packages(&survey->tracked, survey->root)));
 }
 
@@ -232,6 +234,8 @@ static void follow_changes(struct survey *survey, const char *own_git) {
         vec_each (folder, &survey->all)
             if (is_due(survey, *folder))
                 vec_push(&due, *folder);
+        vec_each (folder, &due)
+            (*folder)->due_round = survey->round;
         check_all(survey, &due, NEW_FOLDERS_PER_THREAD);
     } while (due.len);
     vec_release(&due);

@@ -166,15 +166,10 @@ static bool loads_from_folder(const cJSON *env) {
  * one, and the shell through which it runs the server then moves to the project. */
 static bool move_after_npx(cJSON *entry, const char *empty) {
     const char *script = json_get_text(data_json("mcp.json"), "npx_shell");
-    AUTO_FREE char *shell = xformat("%s-shell", empty), *option = xformat("--script-shell=%s", shell);
+    AUTO_FREE char *shell = xformat("%s-shell", empty);
     if (!file_exists(shell) && !file_write(shell, str_of(script), PRIVATE_FOLDER, NULL))
         return false;
-    cJSON *args = cJSON_CreateArray();
-    json_push(args, json_string(option));
-    json_each (arg, json_get(entry, "args"))
-        json_push(args, json_copy(arg));
-    json_set(entry, "args", args);
-    return true;
+    return cJSON_InsertItemInArray(json_get(entry, "args"), 0, json_stringf("--script-shell=%s", shell));
 }
 
 /* Whether the server will work in the project, for which this may change its `args` and `cwd`. */
@@ -182,10 +177,10 @@ static bool bring_to_project(cJSON *entry, const char *root, const char *empty) 
     const char *command = json_get_text(entry, "command"), *name = path_name(command);
     cJSON *args = json_get(entry, "args"), *first = find_subject(args);
     const char *subject = first ? first->valuestring : "";
-    bool is_container = (streq(name, "docker") || streq(name, "podman")) && streq(subject, "run");
-    bool is_module = str_starts(str_of(name), "python") && streq(subject, "-m") && first->next;
+    bool is_container = is_one_of(name, "docker podman") && streq(subject, "run");
+    bool is_module = text_starts(name, "python") && streq(subject, "-m") && first->next;
     for (const cJSON *arg = first; arg; arg = arg->next)
-        if (is_container ? str_starts(str_of(arg->valuestring), "--env-file")
+        if (is_container ? text_starts(arg->valuestring, "--env-file")
                          : is_launcher(arg->valuestring) || suggests_launcher(arg->valuestring, root))
             return false;
     bool is_fetched = *subject != '-' && is_published(subject) && is_listed("servers", subject);

@@ -8,9 +8,9 @@
 #include "io/http_url.h"
 #include "io/oauth.h"
 #include "io/sse.h"
+#include "mcp/connection.h"
 #include "mcp/entry.h"
 #include "mcp/protocol.h"
-#include "mcp/transport.h"
 
 enum {
     DEFAULT_RETRY_MS = 1000,
@@ -22,7 +22,7 @@ enum {
 
 struct endpoint {
     struct mcp_transport transport;
-    struct mcp_link *link;
+    struct mcp_connection *connection;
     char *url, *session, *token;
     VEC(struct exchange *) exchanges;
     struct exchange *greeting; /* `notifications/initialized`, which nothing may overtake */
@@ -77,7 +77,7 @@ static void conclude(struct exchange *x, cJSON *error) {
         exchange_start(endpoint, NULL);
     }
     if (request_id(x))
-        rpc_receive(&endpoint->link->rpc, answer);
+        rpc_receive(&endpoint->connection->rpc, answer);
 }
 
 static void fail(struct exchange *x, int code, const char *why) {
@@ -97,7 +97,7 @@ static void receive(struct exchange *x, struct str text) {
         http_abandon(x->http); /* rather than hang up, so that the connection can be used again */
         end(x);
     }
-    rpc_receive(&endpoint->link->rpc, message);
+    rpc_receive(&endpoint->connection->rpc, message);
 }
 
 static void on_event(void *ctx, struct str type, struct str data) {
@@ -160,7 +160,7 @@ static bool has_own_credential(const cJSON *entry) {
 
 /* Returns whether a login is what the server wants. */
 static bool take_challenge(struct exchange *x, const struct http_response *response) {
-    const cJSON *entry = x->endpoint->link->entry;
+    const cJSON *entry = x->endpoint->connection->server->entry;
     const char *challenge = http_header(response, "www-authenticate");
     AUTO_FREE char *error = mcp_challenge_get(challenge, "error");
     AUTO_FREE char *scope = mcp_challenge_get(challenge, "scope");
@@ -191,7 +191,7 @@ static void take_refusal(struct exchange *x, const struct http_response *respons
     bool suspect = in_session && response->status == 400 && !is_reply;
     if ((expired || suspect) && streq(x->session, endpoint->session)) {
         string_replace(&endpoint->session, NULL);
-        endpoint->link->on_expired(endpoint->link);
+        mcp_connection_expire(endpoint->connection);
     }
     if (!x->endpoint)
         return;
@@ -212,14 +212,14 @@ static void take_refusal(struct exchange *x, const struct http_response *respons
 
 static void add_common_headers(const struct endpoint *endpoint, struct strings *headers) {
     AUTO_FREE char *bearer = endpoint->token ? xformat("Bearer %s", endpoint->token) : NULL;
-    json_each (header, json_get(endpoint->link->entry, "headers"))
+    json_each (header, json_get(endpoint->connection->server->entry, "headers"))
         http_set_header(headers, header->string, header->valuestring);
     if (bearer)
         http_set_header(headers, "Authorization", bearer);
     if (endpoint->session)
         http_set_header(headers, "Mcp-Session-Id", endpoint->session);
-    if (endpoint->link->legacy_version)
-        http_set_header(headers, "MCP-Protocol-Version", endpoint->link->legacy_version);
+    if (endpoint->connection->legacy_version)
+        http_set_header(headers, "MCP-Protocol-Version", endpoint->connection->legacy_version);
 }
 
 static const struct http_response *transmit(struct exchange *x) {
@@ -237,7 +237,7 @@ static const struct http_response *transmit(struct exchange *x) {
         http_set_header(&headers, "Last-Event-ID", x->last_event.data);
     }
     if (is_modern(x->message))
-        mcp_headers_mirror(&headers, x->message, json_get(endpoint->link->listing, "tools"));
+        mcp_headers_mirror(&headers, x->message, json_get(endpoint->connection->server->listing, "tools"));
     return http_await(&x->http, (struct http_options){
                                     endpoint->url, .headers = &headers, .body = body.len ? &body : NULL,
                                     .timeout_ms = x->message && !request_id(x) ? NOTIFY_TIMEOUT_MS : 0,
@@ -246,7 +246,7 @@ static const struct http_response *transmit(struct exchange *x) {
 
 /* With a dead login the message goes without a token: the server may not need one for it. */
 static void take_token(struct exchange *x) {
-    const cJSON *entry = x->endpoint->link->entry;
+    const cJSON *entry = x->endpoint->connection->server->entry;
     AUTO_FREE char *path = mcp_entry_token_path(entry);
     struct error err = {0};
     if (has_own_credential(entry))
@@ -305,7 +305,7 @@ static void send_message(struct mcp_transport *transport, const cJSON *message) 
         if (cJSON_Compare(request_id(endpoint->exchanges.items[i]), json_at(message, "params", "requestId"),
                           true))
             end(endpoint->exchanges.items[i]);
-    if (!cancels || endpoint->link->legacy_version) /* in the modern era, to hang up says it all */
+    if (!cancels || endpoint->connection->legacy_version) /* in the modern era, to hang up says it all */
         exchange_start(endpoint, message);
 }
 
@@ -327,8 +327,8 @@ static void end_session(const struct endpoint *endpoint) {
 
 static void close_endpoint(struct mcp_transport *transport) {
     struct endpoint *endpoint = CONTAINER_OF(transport, struct endpoint, transport);
-    while (endpoint->exchanges.len)
-        end(endpoint->exchanges.items[0]);
+    for (size_t i = endpoint->exchanges.len; i-- > 0;)
+        end(endpoint->exchanges.items[i]);
     if (endpoint->session)
         end_session(endpoint);
     vec_release(&endpoint->exchanges);
@@ -338,8 +338,8 @@ static void close_endpoint(struct mcp_transport *transport) {
     free(endpoint);
 }
 
-struct mcp_transport *mcp_http_open(struct mcp_link *link) {
-    return &NEW(struct endpoint, .transport = {send_message, close_endpoint}, .link = link,
-                .url = xstrdup(json_get_string(link->entry, "url")))
+struct mcp_transport *mcp_http_open(struct mcp_connection *connection) {
+    return &NEW(struct endpoint, .transport = {send_message, close_endpoint}, .connection = connection,
+                .url = xstrdup(json_get_string(connection->server->entry, "url")))
                 ->transport;
 }

@@ -107,37 +107,23 @@ static uint64_t remaining_ms(const struct mcp_leases *leases) {
     return until_ms - now_ms;
 }
 
-static void on_wait_over(void *ctx) {
-    struct mcp_leases *leases = ctx;
-    leases->timer = NULL;
-    leases->on_settled(leases->ctx);
-}
-
-static void wait_for(struct mcp_leases *leases, uint64_t delay_ms) {
-    timer_stop(&leases->timer);
-    leases->timer = timer_start(delay_ms, on_wait_over, leases);
-}
-
 void mcp_leases_wait(struct mcp_leases *leases, uint64_t patience_ms, bool for_all, callback_fn *on_settled,
                      void *ctx) {
     leases->patience_ms = patience_ms;
     leases->for_all = for_all;
-    leases->on_settled = on_settled;
-    leases->ctx = ctx;
-    wait_for(leases, remaining_ms(leases));
+    timer_set(&leases->timer, remaining_ms(leases), on_settled, ctx);
 }
 
 void mcp_leases_stop_waiting(struct mcp_leases *leases) {
     leases->patience_ms = 0;
-    if (leases->timer)
-        wait_for(leases, 0);
+    timer_hurry(leases->timer);
 }
 
 static void on_change(void *subscription) {
     struct mcp_lease *lease = CONTAINER_OF(subscription, struct mcp_lease, subscription);
     report(lease);
-    if (lease->all->timer)
-        wait_for(lease->all, remaining_ms(lease->all));
+    if (!remaining_ms(lease->all))
+        timer_hurry(lease->all->timer);
 }
 
 /* Holding */

@@ -29,8 +29,6 @@ struct mcp_leases {
     struct timer *timer;
     uint64_t patience_ms;
     bool for_all;
-    callback_fn *on_settled;
-    void *ctx;
 };
 
 /* Follows the guard's settings, and starts nothing. `guard` must outlive the leases. */

@@ -3,7 +3,6 @@
 #include "config/paths.h"
 #include "mcp/protocol.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -61,15 +60,13 @@ static char *cache_path(const cJSON *entry) {
 cJSON *mcp_listing_load(const cJSON *entry) {
     AUTO_FREE char *path = cache_path(entry);
     cJSON *listing = json_load(path, NULL);
-    bool sound = cJSON_IsArray(json_get(listing, "tools")) && cJSON_IsArray(json_get(listing, "prompts"));
-    json_each (tool, json_get(listing, "tools"))
-        sound &= json_get_string(tool, "name") != NULL;
-    json_each (prompt, json_get(listing, "prompts"))
-        sound &= json_get_string(prompt, "name") != NULL;
-    if (sound)
-        return listing;
-    cJSON_Delete(listing);
-    return NULL;
+    if (!cJSON_IsArray(json_get(listing, "tools"))) {
+        cJSON_Delete(listing);
+        return NULL;
+    }
+    sort_items(listing, "tools", NULL); /* so that each has a name, whatever became of the file */
+    sort_items(listing, "prompts", NULL);
+    return listing;
 }
 
 void mcp_listing_save(const cJSON *entry, const cJSON *listing) {

@@ -1,7 +1,9 @@
 #include "mcp/request.h"
 
 #include "base/utf8.h"
+#include "io/fiber.h"
 #include "io/http_url.h"
+#include "mcp/connection.h"
 #include "mcp/protocol.h"
 
 enum {
@@ -10,6 +12,8 @@ enum {
     MAX_OPEN_INPUTS = 20,
     MAX_PROGRESS_BYTES = 300,
 };
+
+/* A request for input, as the host's question and back */
 
 /* An array of {value, label} for any of the ways to write an enumeration; or NULL. */
 static cJSON *choices_of(const cJSON *schema) {
@@ -94,15 +98,22 @@ struct mcp_request {
     struct mcp_request_options options;
     struct mcp_subscription subscription;
     struct mcp_caller caller;
-    bool awaits_server, repeated, ended;
-    struct timer *timer; /* the limit on silence, or the wait for the next attempt */
+    struct timer *wait; /* whatever it may be waiting for hurries this */
+    uint64_t heard_ms;
+    bool repeated;
     VEC(struct input *) inputs;
     int input_rounds;
     cJSON *result;
     struct error error;
 };
 
-static void attempt(void *ctx);
+static void fail(struct mcp_request *r, enum error_kind kind, const char *words) {
+    AUTO_BUF(text);
+    mcp_lease_describe(r->options.lease, words, &text);
+    error_set(&r->error, kind, "%s", text.data);
+}
+
+/* What the server sends on the way */
 
 static void remove_input(struct mcp_request *r, struct input *input) {
     vec_remove_item(&r->inputs, input);
@@ -111,95 +122,9 @@ static void remove_input(struct mcp_request *r, struct input *input) {
     cJSON_Delete(input->id);
     free(input->key);
     free(input);
+    r->heard_ms = clock_ms();
+    timer_hurry(r->wait);
 }
-
-/* Ending */
-
-static void report(void *ctx) {
-    struct mcp_request *r = ctx;
-    mcp_unsubscribe(&r->subscription);
-    r->options.on_done(r->options.ctx, r->result, &r->error);
-    vec_release(&r->inputs);
-    cJSON_Delete(r->options.params);
-    cJSON_Delete(r->result);
-    free(r);
-}
-
-static void finish(struct mcp_request *r) {
-    r->ended = true;
-    r->awaits_server = false;
-    timer_stop(&r->timer);
-    while (r->inputs.len) {
-        struct input *input = r->inputs.items[0];
-        if (input->id && r->caller.connection)
-            mcp_connection_reply(&r->caller, input->id, json_object("action", json_string("cancel")));
-        remove_input(r, input);
-    }
-    mcp_connection_cancel(&r->caller);
-    defer(report, r);
-}
-
-static void fail(struct mcp_request *r, enum error_kind kind, const char *words) {
-    AUTO_BUF(text);
-    mcp_lease_describe(r->options.lease, words, &text);
-    error_set(&r->error, kind, "%s", text.data);
-    finish(r);
-}
-
-/* For a failure that counts against the server. If the connection is gone, that has been counted. */
-static void fail_with_server(struct mcp_request *r, const struct error *err) {
-    struct mcp_server *server = r->subscription.server;
-    if (r->caller.connection == server->connection)
-        mcp_server_note(server, err);
-    AUTO_FREE char *words = err->kind == ERROR_SETUP
-                                ? xstrdup(server->problem.message)
-                                : xformat("failed: %s. The request may have taken effect.", err->message);
-    fail(r, err->kind, words);
-}
-
-void mcp_request_cancel(struct mcp_request *r) {
-    if (!r->ended)
-        fail(r, ERROR_CANCELLED,
-             r->caller.connection ? "was told to stop. The request may have taken effect."
-                                  : "was not waited for.");
-}
-
-/* The time limit is on silence, and does not run while the user is being asked. */
-
-static double timeout_s(const struct mcp_request *r) {
-    const cJSON *entry = r->options.lease->entry;
-    return json_get(entry, "timeout") ? json_get_number(entry, "timeout") : DEFAULT_TIMEOUT_S;
-}
-
-static void on_silence(void *ctx) {
-    struct mcp_request *r = ctx;
-    struct error err;
-    r->timer = NULL;
-    error_set(&err, ERROR_FAILED, "it said nothing for %g seconds, its `timeout`", timeout_s(r));
-    fail_with_server(r, &err);
-}
-
-static void restart_clock(struct mcp_request *r) {
-    timer_stop(&r->timer);
-    if (timeout_s(r) > 0 && !r->inputs.len)
-        r->timer = timer_start((uint64_t)(LESSER(timeout_s(r), 1e9) * 1000), on_silence, r);
-}
-
-static void on_progress(struct mcp_caller *caller, const cJSON *params) {
-    struct mcp_request *r = CONTAINER_OF(caller, struct mcp_request, caller);
-    AUTO_BUF(line);
-    buf_addf(&line, "%g", json_get_number(params, "progress"));
-    if (json_get_number(params, "total") > 0)
-        buf_addf(&line, "/%g", json_get_number(params, "total"));
-    buf_adds(&line, json_get_string(params, "message") ? " " : "");
-    utf8_add_excerpt(&line, str_of(json_get_string(params, "message")), MAX_PROGRESS_BYTES);
-    buf_addc(&line, '\n');
-    restart_clock(r);
-    if (r->options.on_progress)
-        r->options.on_progress(r->options.ctx, buf_str(&line));
-}
-
-/* Input */
 
 static void tell_of_stand_in(const struct input *input, const cJSON *result) {
     AUTO_BUF(words);
@@ -213,7 +138,7 @@ static void tell_of_stand_in(const struct input *input, const cJSON *result) {
 
 static void deliver(struct mcp_request *r, const char *key, const cJSON *id, cJSON *result) {
     if (id)
-        mcp_connection_reply(&r->caller, id, result);
+        rpc_reply(&r->caller.connection->rpc, id, result);
     else
         json_set(json_get(r->options.params, "inputResponses"), key, result);
 }
@@ -226,10 +151,6 @@ static void on_answer(void *ctx, const cJSON *answer) {
         tell_of_stand_in(input, result);
     deliver(r, input->key, input->id, result);
     remove_input(r, input);
-    if (r->caller.connection)
-        restart_clock(r);
-    else if (!r->inputs.len)
-        attempt(r);
 }
 
 static void ask(struct mcp_request *r, const cJSON *params, const char *key, const cJSON *id) {
@@ -242,45 +163,59 @@ static void ask(struct mcp_request *r, const cJSON *params, const char *key, con
     struct input *input =
         NEW(struct input, .request = r, .question = question, .key = xstrdup(key), .id = json_copy(id));
     vec_push(&r->inputs, input);
-    timer_stop(&r->timer);
     host_ask(r->options.host, &input->asked, "input", json_copy(question), on_answer, input);
 }
 
-static void on_input(struct mcp_caller *caller, const cJSON *params, const cJSON *id) {
-    ask(CONTAINER_OF(caller, struct mcp_request, caller), params, NULL, id);
+static void show_progress(struct mcp_request *r, const cJSON *params) {
+    AUTO_BUF(line);
+    buf_addf(&line, "%g", json_get_number(params, "progress"));
+    if (json_get_number(params, "total") > 0)
+        buf_addf(&line, "/%g", json_get_number(params, "total"));
+    buf_adds(&line, json_get_string(params, "message") ? " " : "");
+    utf8_add_excerpt(&line, str_of(json_get_string(params, "message")), MAX_PROGRESS_BYTES);
+    buf_addc(&line, '\n');
+    r->heard_ms = clock_ms();
+    if (r->options.on_progress)
+        r->options.on_progress(r->options.ctx, buf_str(&line));
 }
 
-static void on_withdrawn(struct mcp_caller *caller, const cJSON *id) {
+static void on_call(struct mcp_caller *caller, const char *method, const cJSON *params, const cJSON *id) {
     struct mcp_request *r = CONTAINER_OF(caller, struct mcp_request, caller);
-    for (size_t i = r->inputs.len; i-- > 0;) {
-        if (cJSON_Compare(r->inputs.items[i]->id, id, true)) {
-            remove_input(r, r->inputs.items[i]);
-            restart_clock(r);
-        }
-    }
+    if (id)
+        ask(r, params, NULL, id);
+    else if (streq(method, "notifications/progress") &&
+             json_get_int(params, "progressToken") == caller->progress_token)
+        show_progress(r, params);
+    else if (streq(method, "notifications/cancelled"))
+        for (size_t i = r->inputs.len; i-- > 0;)
+            if (cJSON_Compare(r->inputs.items[i]->id, json_get(params, "requestId"), true))
+                remove_input(r, r->inputs.items[i]);
 }
+
+/* The answer. One that leaves neither a result nor an error has the request sent again. */
 
 /* A modern server ends the request to ask, and gets it anew with the answers. */
 static void gather_input(struct mcp_request *r, const cJSON *result) {
     const cJSON *wanted = json_get(result, "inputRequests");
-    json_set(r->options.params, "requestState", json_copy(json_get(result, "requestState")));
-    json_set(r->options.params, "inputResponses", cJSON_IsObject(wanted) ? cJSON_CreateObject() : NULL);
-    if (++r->input_rounds > MAX_INPUT_ROUNDS) {
+    json_set_all(r->options.params, "requestState", json_copy(json_get(result, "requestState")),
+                 "inputResponses", cJSON_IsObject(wanted) ? cJSON_CreateObject() : NULL);
+    if (++r->input_rounds > MAX_INPUT_ROUNDS)
         fail(r, ERROR_FAILED, "keeps asking for input");
-        return;
-    }
-    json_each (each, cJSON_IsObject(wanted) ? wanted : NULL) {
-        if (!streq(json_get_string(each, "method"), "elicitation/create")) {
+    json_each (each, cJSON_IsObject(wanted) ? wanted : NULL)
+        if (!streq(json_get_string(each, "method"), "elicitation/create"))
             fail(r, ERROR_FAILED, "asks for sampling or roots, which this client does not offer");
-            return;
-        }
-        ask(r, json_get(each, "params"), each->string, NULL);
-    }
-    if (!r->inputs.len)
-        r->timer = timer_start(0, attempt, r);
+        else if (!r->error.kind)
+            ask(r, json_get(each, "params"), each->string, NULL);
 }
 
-/* Sending */
+/* For a failure that counts against the server. If the connection is gone, that has been counted. */
+static void fail_with_server(struct mcp_request *r, const struct error *err) {
+    struct mcp_server *server = r->subscription.server;
+    if (r->caller.connection == server->connection)
+        mcp_server_note(server, err);
+    AUTO_FREE char *words = xformat("failed: %s. The request may have taken effect.", err->message);
+    fail(r, err->kind, err->kind == ERROR_SETUP ? server->problem.message : words);
+}
 
 static void take_error(struct mcp_request *r, const cJSON *error) {
     struct mcp_server *server = r->subscription.server;
@@ -288,10 +223,9 @@ static void take_error(struct mcp_request *r, const cJSON *error) {
     struct error err;
     mcp_error_read(error, &err);
     if ((code == MCP_SESSION_EXPIRED || code == MCP_HEADER_MISMATCH) && !r->repeated) {
-        r->repeated = true;
         if (code == MCP_HEADER_MISMATCH)
             mcp_connection_relist(r->caller.connection);
-        r->timer = timer_start(0, attempt, r);
+        r->repeated = true;
     } else if (code == MCP_UNREACHABLE || code == MCP_NEEDS_LOGIN ||
                r->caller.connection != server->connection) {
         fail_with_server(r, &err);
@@ -304,9 +238,9 @@ static void take_error(struct mcp_request *r, const cJSON *error) {
 
 static void on_response(void *caller, const cJSON *result, const cJSON *error) {
     struct mcp_request *r = CONTAINER_OF(caller, struct mcp_request, caller);
-    timer_stop(&r->timer);
     while (r->inputs.len)
         remove_input(r, r->inputs.items[0]);
+    timer_hurry(r->wait);
     if (error) {
         take_error(r, error);
     } else if (streq(json_get_string(result, "resultType"), "input_required")) {
@@ -314,46 +248,94 @@ static void on_response(void *caller, const cJSON *result, const cJSON *error) {
     } else {
         r->result = json_copy(result);
         mcp_server_note(r->subscription.server, NULL);
-        finish(r);
     }
 }
 
-static void on_change(void *subscription) {
-    struct mcp_request *r = CONTAINER_OF(subscription, struct mcp_request, subscription);
-    const struct mcp_server *server = r->subscription.server;
-    if (!r->awaits_server || mcp_server_is_starting(server))
+static bool is_over(const struct mcp_request *r) {
+    return r->result || r->error.kind;
+}
+
+/* The time limit is on silence, and does not run while the user is being asked. */
+static void await_answers(struct mcp_request *r) {
+    const cJSON *entry = r->options.lease->entry;
+    double timeout_s = json_get(entry, "timeout") ? json_get_number(entry, "timeout") : DEFAULT_TIMEOUT_S;
+    uint64_t limit_ms = (uint64_t)(1000 * (timeout_s > 0 ? LESSER(timeout_s, 1e9) : 1e9));
+    for (r->heard_ms = clock_ms(); !is_over(r) && (r->caller.connection || r->inputs.len);) {
+        uint64_t silent_ms = r->inputs.len ? 0 : clock_ms() - r->heard_ms;
+        struct error err;
+        if (silent_ms <= limit_ms) {
+            fiber_sleep(&r->wait, limit_ms - silent_ms + 1);
+            continue;
+        }
+        error_set(&err, ERROR_FAILED, "it said nothing for %g seconds, its `timeout`", timeout_s);
+        fail_with_server(r, &err);
+    }
+}
+
+static void attempt(struct mcp_request *r) {
+    struct mcp_server *server = r->subscription.server;
+    mcp_server_start(server);
+    if (mcp_server_is_starting(server) && r->options.on_progress)
+        r->options.on_progress(r->options.ctx, str_of("waiting for the server\n"));
+    while (!is_over(r) && mcp_server_is_starting(server))
+        fiber_sleep(&r->wait, UINT64_MAX);
+    if (is_over(r))
         return;
-    r->awaits_server = false;
     if (!mcp_server_is_ready(server)) {
         fail(r, ERROR_FAILED, server->problem.message);
     } else if (r->options.method) {
         mcp_connection_request(server->connection, &r->caller, r->options.method,
                                json_copy(r->options.params));
-        restart_clock(r);
+        await_answers(r);
     } else {
         r->result = json_copy(server->listing);
-        finish(r);
     }
 }
 
-static void attempt(void *ctx) {
+/* Tells the server that nothing more is to come of it. */
+static void hang_up(struct mcp_request *r) {
+    while (r->inputs.len) {
+        struct input *input = r->inputs.items[0];
+        if (input->id)
+            deliver(r, NULL, input->id, json_object("action", json_string("cancel")));
+        remove_input(r, input);
+    }
+    mcp_connection_cancel(&r->caller);
+    timer_hurry(r->wait);
+}
+
+static void run(void *ctx) {
     struct mcp_request *r = ctx;
-    r->timer = NULL;
-    r->awaits_server = true;
-    mcp_server_start(r->subscription.server);
-    if (mcp_server_is_starting(r->subscription.server) && r->options.on_progress)
-        r->options.on_progress(r->options.ctx, str_of("waiting for the server\n"));
-    on_change(&r->subscription);
+    while (!is_over(r))
+        attempt(r);
+    hang_up(r);
+    fiber_yield();
+    mcp_unsubscribe(&r->subscription);
+    r->options.on_done(r->options.ctx, r->result, &r->error);
+    vec_release(&r->inputs);
+    cJSON_Delete(r->options.params);
+    cJSON_Delete(r->result);
+    free(r);
+}
+
+static void on_change(void *subscription) {
+    timer_hurry(CONTAINER_OF(subscription, struct mcp_request, subscription)->wait);
 }
 
 struct mcp_request *mcp_request_start(const struct mcp_request_options *options) {
     const struct mcp_server *server = options->lease->subscription.server;
     struct mcp_request *r = NEW(struct mcp_request, .options = *options,
-                                .caller = {.on_response = on_response,
-                                           .on_progress = on_progress,
-                                           .on_input = on_input,
-                                           .on_withdrawn = on_withdrawn});
+                                .caller = {.on_response = on_response, .on_call = on_call});
     mcp_subscribe(&r->subscription, server->entry, server->root, on_change);
-    attempt(r);
+    fiber_start(run, r);
     return r;
+}
+
+void mcp_request_cancel(struct mcp_request *r) {
+    if (is_over(r))
+        return;
+    fail(r, ERROR_CANCELLED,
+         r->caller.connection ? "was told to stop. The request may have taken effect."
+                              : "was not waited for.");
+    hang_up(r);
 }

@@ -1,5 +1,6 @@
 #include "mcp/server.h"
 
+#include "mcp/connection.h"
 #include "mcp/listing.h"
 
 enum {
@@ -11,22 +12,9 @@ enum {
 
 static VEC(struct mcp_server *) servers;
 
-static void on_change_due(void *ctx) {
-    struct mcp_subscription *subscription = ctx;
-    subscription->due = NULL;
-    subscription->on_change(subscription);
-}
-
 static void tell_subscribers(struct mcp_server *server) {
     vec_each (subscription, &server->subscriptions)
-        if (!(*subscription)->due)
-            (*subscription)->due = timer_start(0, on_change_due, *subscription);
-}
-
-static void disconnect(struct mcp_server *server, const char *why) {
-    if (server->connection)
-        mcp_connection_close(server->connection, why);
-    server->connection = NULL;
+        timer_set(&(*subscription)->due, 0, (*subscription)->on_change, *subscription);
 }
 
 /* The count outlasts a pause, so that one more failure brings the next, twice as long. */
@@ -39,7 +27,7 @@ static void count_failure(struct mcp_server *server, const char *why) {
     server->cut_off_until_ms = clock_ms() + 1000 * (uint64_t)pause_s;
     error_set(&server->problem, ERROR_FAILED, "is cut off for %d seconds, after %d failures in a row: %s",
               pause_s, server->failures, why);
-    disconnect(server, why);
+    mcp_connection_close(server->connection, why);
 }
 
 void mcp_server_note(struct mcp_server *server, const struct error *err) {
@@ -54,8 +42,7 @@ void mcp_server_note(struct mcp_server *server, const struct error *err) {
     tell_subscribers(server);
 }
 
-static void on_listed(void *ctx, const cJSON *listing) {
-    struct mcp_server *server = ctx;
+void mcp_server_note_listing(struct mcp_server *server, const cJSON *listing) {
     if (!cJSON_Compare(listing, server->listing, true)) {
         cJSON_Delete(server->listing);
         server->listing = json_copy(listing);
@@ -66,42 +53,28 @@ static void on_listed(void *ctx, const cJSON *listing) {
     tell_subscribers(server);
 }
 
-static void open_connection(struct mcp_server *server);
-
-static void on_lost(void *ctx, const struct error *why, bool while_probing) {
-    struct mcp_server *server = ctx;
-    server->connection = NULL;
-    if (while_probing && !server->legacy) {
-        server->legacy = true;
-        open_connection(server);
-        return;
-    }
+void mcp_server_note_loss(struct mcp_server *server, const struct error *why) {
     if (clock_ms() - server->started_ms > HEALTHY_AFTER_MS)
         server->failures = 0;
     mcp_server_note(server, why);
 }
 
-static void open_connection(struct mcp_server *server) {
-    static const struct mcp_connection_events events = {on_listed, on_lost};
-    server->connection = mcp_connection_open(server->entry, server->legacy, &events, server);
-}
-
 void mcp_server_start(struct mcp_server *server) {
+    /* Any problem was that of one request, and the user may have logged in since. */
     if (mcp_server_is_ready(server))
-        server->problem.kind =
-            ERROR_NONE; /* it was that of one request, and the user may have logged in since */
+        server->problem.kind = ERROR_NONE;
     if (server->connection || json_get(server->entry, "problem") || clock_ms() < server->cut_off_until_ms)
         return;
     server->started_ms = clock_ms();
-    open_connection(server);
+    mcp_connection_open(server);
 }
 
 bool mcp_server_is_ready(const struct mcp_server *server) {
-    return server->connection && mcp_connection_is_ready(server->connection);
+    return server->connection && server->connection->ready;
 }
 
 bool mcp_server_is_starting(const struct mcp_server *server) {
-    return server->connection && !mcp_connection_is_ready(server->connection);
+    return server->connection && !server->connection->ready;
 }
 
 static struct mcp_server *server_for(const cJSON *entry, const char *root) {
@@ -134,7 +107,7 @@ void mcp_unsubscribe(struct mcp_subscription *subscription) {
     if (server->subscriptions.len)
         return;
     vec_remove_item(&servers, server);
-    disconnect(server, "it was stopped");
+    mcp_connection_close(server->connection, "it was stopped");
     vec_release(&server->subscriptions);
     cJSON_Delete(server->entry);
     cJSON_Delete(server->listing);

@@ -2,8 +2,8 @@
  * subscribes to it, and is stopped after that. */
 #pragma once
 
+#include "base/json.h"
 #include "io/timer.h"
-#include "mcp/connection.h"
 
 /* Lives in its owner. */
 struct mcp_subscription {
@@ -38,3 +38,8 @@ bool mcp_server_is_ready(const struct mcp_server *server);
 bool mcp_server_is_starting(const struct mcp_server *server);
 /* Records how a request went. `err` is NULL if the server answered it, even with an error. */
 void mcp_server_note(struct mcp_server *server, const struct error *err);
+
+/* For its connection. */
+
+void mcp_server_note_listing(struct mcp_server *server, const cJSON *listing);
+void mcp_server_note_loss(struct mcp_server *server, const struct error *why);

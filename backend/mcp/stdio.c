@@ -2,8 +2,8 @@
 #include "base/file.h"
 #include "guard/scrub.h"
 #include "io/process.h"
+#include "mcp/connection.h"
 #include "mcp/entry.h"
-#include "mcp/transport.h"
 
 #include <uv.h>
 
@@ -20,15 +20,15 @@ static const char launcher[] = "( (trap '' TERM; read -r _ <&3; command -p sleep
 
 struct child {
     struct mcp_transport transport;
-    struct mcp_link *link;   /* NULL once closed */
-    struct process *process; /* NULL once it has ended */
+    struct mcp_connection *connection; /* NULL once closed */
+    struct process *process;           /* NULL once it has ended */
     int lifeline;
 };
 
 static void on_output(void *ctx, struct str bytes) {
     struct child *child = ctx;
-    if (child->link)
-        rpc_feed(&child->link->rpc, bytes);
+    if (child->connection)
+        rpc_feed(&child->connection->rpc, bytes);
 }
 
 /* The last line is often the end of a stack trace, and says nothing. */
@@ -44,7 +44,7 @@ static void on_ended(void *ctx, struct process_result *result) {
     struct child *child = ctx;
     struct error why = result->error;
     child->process = NULL;
-    if (!child->link) {
+    if (!child->connection) {
         free(child);
         return;
     }
@@ -53,7 +53,7 @@ static void on_ended(void *ctx, struct process_result *result) {
     if (!why.kind)
         error_set(&why, ERROR_FAILED, "it exited with code %d%s%s", result->code, complaint.len ? ": " : "",
                   buf_cstr(&complaint));
-    child->link->on_lost(child->link, &why);
+    mcp_connection_lose(child->connection, why);
 }
 
 static void send_message(struct mcp_transport *transport, const cJSON *message) {
@@ -64,7 +64,7 @@ static void send_message(struct mcp_transport *transport, const cJSON *message) 
 
 static void close_child(struct mcp_transport *transport) {
     struct child *child = CONTAINER_OF(transport, struct child, transport);
-    child->link = NULL;
+    child->connection = NULL;
     file_close(&child->lifeline);
     if (child->process) {
         process_close_input(child->process);
@@ -74,26 +74,28 @@ static void close_child(struct mcp_transport *transport) {
     }
 }
 
-struct mcp_transport *mcp_stdio_open(struct mcp_link *link) {
-    AUTO(strings_release) struct strings argv = {0};
-    AUTO(strings_release) struct strings env = {0};
-    strings_add(&argv, "/bin/sh", "-c", launcher, "sh", json_get_string(link->entry, "command"));
-    json_each (arg, json_get(link->entry, "args"))
+struct mcp_transport *mcp_stdio_open(struct mcp_connection *connection) {
+    AUTO_STRINGS(argv);
+    AUTO_STRINGS(env);
+    strings_add(&argv, "/bin/sh", "-c", launcher, "sh",
+                json_get_string(connection->server->entry, "command"));
+    json_each (arg, json_get(connection->server->entry, "args"))
         strings_add(&argv, arg->valuestring);
-    mcp_entry_environment(link->entry, &env);
+    mcp_entry_environment(connection->server->entry, &env);
     uv_file ends[2] = {-1, -1}; /* which fail the start, if there is no pipe to be had */
     uv_pipe(ends, 0, 0);
-    struct child *child =
-        NEW(struct child, .transport = {send_message, close_child}, .link = link, .lifeline = ends[1]);
-    child->process = process_start(&(struct process_options){.argv = argv.items,
-                                                             .env = env.len ? env.items : (char *[]){NULL},
-                                                             .cwd = json_get_string(link->entry, "cwd"),
-                                                             .keep_input_open = true,
-                                                             .fds = ends,
-                                                             .fd_count = 1,
-                                                             .on_output = on_output,
-                                                             .on_done = on_ended,
-                                                             .ctx = child});
+    struct child *child = NEW(struct child, .transport = {send_message, close_child},
+                              .connection = connection, .lifeline = ends[1]);
+    child->process =
+        process_start(&(struct process_options){.argv = argv.items,
+                                                .env = env.len ? env.items : (char *[]){NULL},
+                                                .cwd = json_get_string(connection->server->entry, "cwd"),
+                                                .keep_input_open = true,
+                                                .fds = ends,
+                                                .fd_count = 1,
+                                                .on_output = on_output,
+                                                .on_done = on_ended,
+                                                .ctx = child});
     file_close(&ends[0]);
     return &child->transport;
 }

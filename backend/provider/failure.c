@@ -24,7 +24,7 @@ static bool says(const char *text, const char *kind) {
 
 static const cJSON *innermost(const cJSON *body) {
     if (cJSON_IsArray(body))
-        body = body->child;
+        body = json_first(body);
     const cJSON *error = json_get(body, "error");
     return cJSON_IsObject(error) || cJSON_IsString(error) ? error : body;
 }

@@ -2,21 +2,20 @@
 
 #include "base/data.h"
 #include "base/utf8.h"
+#include "io/fiber.h"
 #include "mcp/content.h"
 #include "mcp/listing.h"
 #include "mcp/request.h"
 #include "shell/output.h"
 
-#include <ctype.h>
-
 enum {
     MAX_NAMES_BYTES = 2000
 };
 
+/* What the plan of a call to a lazy server has found. */
 struct mcp_call {
-    struct mcp_request *request;
     struct token name; /* of the tool as the rules know it */
-    cJSON *params;     /* until they are sent */
+    cJSON *params;
 };
 
 /* Definitions */
@@ -110,14 +109,8 @@ static void add_instructions_once(struct call *call) {
         buf_add(&call->result, buf_str(&text));
 }
 
-static void on_result(void *ctx, const cJSON *result, const struct error *err) {
-    struct call *call = ctx;
+static void add_result(struct call *call, const cJSON *result) {
     struct token image = {0};
-    ((struct mcp_call *)call->state)->request = NULL;
-    if (!result) {
-        call_fail(call, "%s", err->message);
-        return;
-    }
     json_each (block, json_get(result, "content"))
         mcp_content_add(&call->result, block, &image);
     json_each (resource, json_get(result, "contents")) {
@@ -132,14 +125,38 @@ static void on_result(void *ctx, const cJSON *result, const struct error *err) {
         add_instructions_once(call);
     if (json_get_bool(result, "isError"))
         call_fail(call, "%s", call->result.len ? "" : "The tool failed, and did not say why.");
-    else
-        call_finish(call);
 }
 
 /* Calls */
 
 static void on_progress(void *call, struct str line) {
     call_progress(call, line);
+}
+
+static void on_done(void *ctx, const cJSON *result, const struct error *err) {
+    struct call *call = ctx;
+    if (!result)
+        call_fail(call, "%s", err->message);
+    fiber_pass(call->fiber, &result);
+}
+
+/* Takes `params`. The result lasts until the next wait; NULL means that the call has failed. */
+static const cJSON *request(struct call *call, const struct mcp_lease *lease, const char *method,
+                            cJSON *params) {
+    struct mcp_request *sent = mcp_request_start(&(struct mcp_request_options){
+        lease, call->workspace->host, method, params, method ? on_progress : NULL, on_done, call});
+    const cJSON **result = call_wait(call);
+    if (!result) {
+        mcp_request_cancel(sent);
+        result = fiber_wait();
+    }
+    return *result;
+}
+
+static void call_server(struct call *call, const struct mcp_lease *lease, const char *method, cJSON *params) {
+    const cJSON *result = request(call, lease, method, params);
+    if (result)
+        add_result(call, result);
 }
 
 static void set_alias(struct call *call, const cJSON *tool) {
@@ -162,26 +179,9 @@ static cJSON *params_of(const cJSON *tool, cJSON *arguments) {
     return json_object("name", json_copy(json_get(tool, "name")), "arguments", arguments);
 }
 
-static void send_call(struct call *call) {
-    struct mcp_call *state = call->state;
-    state->request = mcp_request_start(&(struct mcp_request_options){.lease = lease_of(call),
-                                                                     .host = call->workspace->host,
-                                                                     .method = "tools/call",
-                                                                     .params = state->params,
-                                                                     .on_progress = on_progress,
-                                                                     .on_done = on_result,
-                                                                     .ctx = call});
-    state->params = NULL;
-}
-
 static void start(struct call *call) {
-    call->state = NEW(struct mcp_call,
-                      .params = params_of(find_tool(lease_of(call), call->name), json_copy(call->args)));
-    send_call(call);
-}
-
-static void cancel(struct call *call) {
-    mcp_request_cancel(((struct mcp_call *)call->state)->request);
+    call_server(call, lease_of(call), "tools/call",
+                params_of(find_tool(lease_of(call), call->name), json_copy(call->args)));
 }
 
 static void release(struct call *call) {
@@ -219,7 +219,6 @@ static void list_definitions(struct call *call, const struct mcp_lease *lease, c
         }
     }
     keep_within_bounds(call);
-    call_finish(call);
 }
 
 /* Small models send an object as a string. NULL if it is neither. */
@@ -242,7 +241,6 @@ static const cJSON *stray_argument(const cJSON *args) {
 
 static void choose_tool(struct call *call, const struct mcp_lease *lease, const char *name,
                         const cJSON *given) {
-    struct mcp_call *state = call->state;
     const cJSON *tool = find_tool(lease, name);
     cJSON *arguments = tool ? inner_arguments(given) : NULL;
     if (!tool) {
@@ -251,23 +249,21 @@ static void choose_tool(struct call *call, const struct mcp_lease *lease, const 
     } else if (!arguments) {
         call_fail(call, "`arguments` must be an object.");
     } else {
-        state->name = name_of(lease, tool);
-        state->params = params_of(tool, arguments);
+        struct mcp_call *state = call->state =
+            NEW(struct mcp_call, name_of(lease, tool), params_of(tool, arguments));
         call->action.tool = state->name.text;
         set_alias(call, tool);
         call->action.read_only = is_read_only(tool);
-        call_finish(call);
     }
 }
 
-static void on_listed(void *ctx, const cJSON *listing, const struct error *err) {
-    struct call *call = ctx;
+static void plan_lazy(struct call *call) {
     const struct mcp_lease *lease = lease_of(call);
     const char *name = json_get_string(call->args, "tool");
-    ((struct mcp_call *)call->state)->request = NULL;
+    const cJSON *listing = request(call, lease, NULL, NULL);
     if (!listing)
-        call_fail(call, "%s", err->message);
-    else if (!streq(call->name, lease->stem.text))
+        return;
+    if (!streq(call->name, lease->stem.text))
         choose_tool(call, lease, call->name, call->args);
     else if (stray_argument(call->args))
         call_fail(call, "Put `%.80s` inside `arguments`.", stray_argument(call->args)->string);
@@ -277,25 +273,16 @@ static void on_listed(void *ctx, const cJSON *listing, const struct error *err) 
         list_definitions(call, lease, listing);
 }
 
-static void plan_lazy(struct call *call) {
-    struct mcp_call *state = call->state = NEW(struct mcp_call, .request = NULL);
-    state->request = mcp_request_start(
-        &(struct mcp_request_options){.lease = lease_of(call), .on_done = on_listed, .ctx = call});
-}
-
 static void start_lazy(struct call *call) {
-    if (((struct mcp_call *)call->state)->params)
-        send_call(call);
-    else
-        call_finish(call);
+    const struct mcp_call *state = call->state;
+    if (state)
+        call_server(call, lease_of(call), "tools/call", json_copy(state->params));
 }
 
-static const struct tool acting = {
-    .describe = describe, .start = start, .cancel = cancel, .release = release};
-static const struct tool reading = {
-    .concurrent = true, .describe = describe, .start = start, .cancel = cancel, .release = release};
+static const struct tool acting = {.describe = describe, .start = start};
+static const struct tool reading = {.concurrent = true, .describe = describe, .start = start};
 static const struct tool lazy = {
-    .describe = describe_lazy, .plan = plan_lazy, .start = start_lazy, .cancel = cancel, .release = release};
+    .describe = describe_lazy, .plan = plan_lazy, .start = start_lazy, .release = release};
 
 /* A resource */
 
@@ -307,21 +294,13 @@ static bool describe_resource(struct call *call, struct error *err) {
 }
 
 static void start_resource(struct call *call) {
-    struct mcp_call *state = call->state = NEW(struct mcp_call, .request = NULL);
-    state->request = mcp_request_start(&(struct mcp_request_options){
-        .lease = mcp_leases_find(&call->workspace->servers, str_of(json_get_string(call->args, "server"))),
-        .host = call->workspace->host,
-        .method = "resources/read",
-        .params = json_object("uri", json_copy(json_get(call->args, "uri"))),
-        .on_done = on_result,
-        .ctx = call});
+    call_server(call,
+                mcp_leases_find(&call->workspace->servers, str_of(json_get_string(call->args, "server"))),
+                "resources/read", json_object("uri", json_copy(json_get(call->args, "uri"))));
 }
 
-const struct tool tool_mcp_resource = {.name = "mcp_resource",
-                                       .describe = describe_resource,
-                                       .start = start_resource,
-                                       .cancel = cancel,
-                                       .release = release};
+const struct tool tool_mcp_resource = {
+    .name = "mcp_resource", .describe = describe_resource, .start = start_resource};
 
 /* The set */
 

@@ -20,7 +20,8 @@ vim.api.nvim_create_autocmd("BufReadPre", {
 ---@param options vim.api.keyset.user_command
 local function command(name, options)
   vim.api.nvim_create_user_command(name, function(call)
-    require("agent.commands")[name](call)
+    local run = require("agent.commands")[name] or require("agent.actions")[name:sub(#"Agent" + 1):lower()]
+    run(call)
   end, options)
 end
 

@@ -1,4 +1,4 @@
--- What the Ex commands do. plugin/agent.lua declares them.
+-- What the Ex commands do. plugin/agent.lua declares them; one that is not here runs the action of its name.
 local sessions = require("agent.session")
 
 ---@type table<string, fun(call: vim.api.keyset.create_user_command.command_args)>
@@ -46,10 +46,8 @@ for command, name in pairs({ AgentClear = "clear", AgentCompact = "compact" }) d
   end
 end
 
-M.AgentContext = on_session("agent.ui.context", "open")
-
 function M.AgentRewind(call)
-  sessions.with_current(require("agent.review.rewind").run, call.bang)
+  sessions.with_current(require("agent.session.history").rewind, call.bang)
 end
 
 function M.AgentReview(call)
@@ -57,12 +55,6 @@ function M.AgentReview(call)
     return require("agent.review").act(call.args, call.bang)
   end
   sessions.with_current(require("agent.review").open, call.bang)
-end
-
-M.AgentDetach = on_session("agent.session.job", "detach")
-
-function M.AgentToggle()
-  require("agent.ui.saved").toggle()
 end
 
 function M.AgentSessions(call)
@@ -75,10 +67,6 @@ end
 
 function M.AgentCli(call)
   require("agent.ui.window").terminal(call.args ~= "" and call.args or "--help")
-end
-
-function M.AgentStop()
-  require("agent").stop()
 end
 
 function M.AgentBlame()

@@ -87,13 +87,7 @@ function M.retry(session, args)
   end
   local params = (count > 1 or #models > 1) and { attempts = count, models = models } or { model = models[1] }
   params.retry = math.min(M.line(session), row + 1)
-  local started = turn.start(session, row, params)
-  if started and not draft then
-    started.stream:edit(function()
-      document.open_draft(buf, row)
-    end)
-  end
-  if started and not params.attempts then
+  if turn.start(session, row, params, not draft) and not params.attempts then
     document.go_to_end(buf)
   end
 end

@@ -91,8 +91,7 @@ end
 function M.abandon(session, why)
   local job = assert(session.job)
   if not job.abandoned then
-    job.abandoned, job.stopping = why, true
-    job.stream:close()
+    job.abandoned, job.stopping, job.stream.closed = why, true, true
     backend.notify("turn/stop", { session = session.buf })
   end
 end
@@ -168,7 +167,7 @@ local function finish(session, job, err, result, spec)
     job.stream:finish(not job.abandoned and outcome.status ~= "completed")
     settle_soon(session, job)
   end
-  job.stream:close()
+  job.stream.closed = true
   if job.stuck then
     sessions.clear_notices(session)
   end

@@ -19,7 +19,7 @@ local namespace = api.nvim_create_namespace("agent.stream")
 
 ---@class agent.Stream
 ---@field undo agent.Undo
----@field written boolean The backend has changed the buffer
+---@field written? boolean The backend has changed the buffer
 ---@field private session agent.Session
 ---@field private buf integer
 ---@field private anchor integer An extmark, which stays to the left of what the user types at it
@@ -27,7 +27,7 @@ local namespace = api.nvim_create_namespace("agent.stream")
 ---@field private gap integer The number of those newlines
 ---@field private on_lost fun(why: string)
 ---@field private tick? integer The buffer's |changetick| after our last edit
----@field private closed boolean
+---@field closed? boolean Any text that comes now is dropped
 local Stream = {}
 Stream.__index = Stream
 
@@ -45,8 +45,6 @@ function Stream.new(session, row, on_lost)
     anchor = api.nvim_buf_set_extmark(buf, namespace, math.max(row, 0), col, { right_gravity = false }),
     gap = 0,
     on_lost = on_lost,
-    written = false,
-    closed = false,
   }, Stream)
 end
 
@@ -77,16 +75,10 @@ function Stream:clear_the_way()
   return row, col
 end
 
----@param a [integer, integer]
----@param b [integer, integer]
----@return boolean
-local function is_before(a, b)
-  return a[1] < b[1] or a[1] == b[1] and a[2] < b[2]
-end
-
 ---@return boolean
 function Stream:has_reply()
-  return self.start ~= nil and is_before(self:position(self.start), self:position())
+  local from, to = self:position(self.start), self:position()
+  return from[1] < to[1] or from[1] == to[1] and from[2] < to[2]
 end
 
 --- Checks that the text so far is still there, and restores what an undo of the user's typing took along.
@@ -122,27 +114,19 @@ function Stream:edit(edit)
   sessions.emit("wrote", self.session, self:position()[1])
 end
 
----@private
----@param text string
-function Stream:insert(text)
-  local lines, row, col = document.split(text), self:clear_the_way()
-  interrupt.edit(api.nvim_buf_set_text, self.buf, row, col, row, col, lines)
-  if not self.start and text:find("[^\n]") then
-    self.gap = text:find("[^\n]") - 1
-    self.start = api.nvim_buf_set_extmark(self.buf, namespace, row + self.gap, self.gap == 0 and col or 0, {})
-  end
-  self:move_anchor(row + #lines - 1, (#lines == 1 and col or 0) + #lines[#lines])
-end
-
 --- The backend sends text at most once a frame.
 ---@param text string
 function Stream:append(text)
-  if not self.closed and text ~= "" then
-    self.written = true
-    self:edit(function()
-      self:insert(text)
-    end)
-  end
+  self.written = self.written or not self.closed
+  self:edit(function()
+    local lines, row, col = document.split(text), self:clear_the_way()
+    interrupt.edit(api.nvim_buf_set_text, self.buf, row, col, row, col, lines)
+    if not self.start and text:find("[^\n]") then
+      self.gap = text:find("[^\n]") - 1
+      self.start = api.nvim_buf_set_extmark(self.buf, namespace, row + self.gap, self.gap == 0 and col or 0, {})
+    end
+    self:move_anchor(row + #lines - 1, (#lines == 1 and col or 0) + #lines[#lines])
+  end)
 end
 
 ---@param buf integer
@@ -153,32 +137,25 @@ local function holds(buf, row, lines)
   return row >= 0 and vim.deep_equal(api.nvim_buf_get_lines(buf, row, row + #lines, false), lines)
 end
 
----@private
----@param change agent.Replacement
-function Stream:substitute(change)
-  local old, new = document.split(change.old), document.split(change.new)
-  local anchor_row = change.rows_after == 0 and self:clear_the_way() or self:position()[1]
-  local row = vim.iter({ anchor_row - change.rows_after - #old + 1, change.row }):find(function(candidate)
-    return holds(self.buf, candidate, old)
-  end)
-  if not row then
-    return
-  end
-  local start_row = self.start and self:position(self.start)[1]
-  if start_row and start_row >= row and start_row < row + #old then
-    self.start = nil
-  end
-  patch.lines(self.buf, row, old, new)
-  if change.rows_after == 0 then
-    self:move_anchor(row + #new - 1, #new[#new])
-  end
-end
-
 ---@param change agent.Replacement
 function Stream:replace(change)
+  local old, new = document.split(change.old), document.split(change.new)
   self.written = true
   self:edit(function()
-    self:substitute(change)
+    local anchor_row = change.rows_after == 0 and self:clear_the_way() or self:position()[1]
+    local moved = anchor_row - change.rows_after - #old + 1
+    local row = holds(self.buf, moved, old) and moved or holds(self.buf, change.row, old) and change.row
+    if not row then
+      return
+    end
+    local start_row = self.start and self:position(self.start)[1]
+    if start_row and start_row >= row and start_row < row + #old then
+      self.start = nil
+    end
+    patch.lines(self.buf, row, old, new)
+    if change.rows_after == 0 then
+      self:move_anchor(row + #new - 1, #new[#new])
+    end
   end)
 end
 
@@ -198,20 +175,15 @@ function Stream.replace_late(session, change)
   end
 end
 
---- Drops any text that comes from now on.
-function Stream:close()
-  self.closed = true
-end
-
 ---@param has_failed boolean If the backend then wrote nothing, the job's own edits are taken back
 function Stream:finish(has_failed)
   if self:is_intact() and has_failed and not self.written then
     sessions.write(self.session, self.undo.revert, self.undo)
   end
-  self:close()
+  self.closed = true
 end
 
---- Removes the marks, after `close`.
+--- Removes the marks, once it is closed.
 ---@param regroup boolean First give the reply and the user's typing an undo step each
 function Stream:settle(regroup)
   if not sessions.is_open(self.session) then

@@ -38,10 +38,16 @@ end
 ---@param session agent.Session
 ---@param row integer The last row to send
 ---@param params? table More for `turn/send`
+---@param opens_draft? boolean An empty draft takes the place of all below that row
 ---@return agent.Job?
-function M.start(session, row, params)
+function M.start(session, row, params, opens_draft)
   local started = job.run(session, { method = "turn/send", params = params, row = row, on_done = M.on_done })
   if started then
+    if opens_draft then
+      started.stream:edit(function()
+        document.open_draft(session.buf, row)
+      end)
+    end
     edits.forget(session)
     sessions.update_state(session, { activity = "waiting" })
   end
@@ -96,13 +102,8 @@ function M.send(session)
   if row < 0 then
     return notify.info("nothing to send: write a message under `# @user`")
   end
-  local started = M.start(session, row)
-  if started then
-    started.stream:edit(function()
-      document.open_draft(buf, row)
-    end)
+  if M.start(session, row, nil, true) then
     document.go_to_end(buf)
-    sessions.changed(session)
   end
 end
 

@@ -57,12 +57,13 @@ function M.open_tab(buf)
   end
 end
 
---- Adds `buf` on the right of the current window, and compares the two.
+--- Adds `buf` on the right of the current window, and goes to the first difference between the two.
 ---@param buf integer
 local function compare_with(buf)
   vim.cmd.diffthis()
   vim.cmd("belowright vertical sbuffer " .. buf)
   vim.cmd.diffthis()
+  vim.cmd("silent! normal! gg" .. (vim.fn.diff_hlID(1, 1) == 0 and "]c" or ""))
 end
 
 ---@param left integer The window of the old text
@@ -133,7 +134,6 @@ function M.of_pages(pages, old_label, new_label)
         end, { buffer = buf, desc = step > 0 and "Next file" or "Previous file" })
       end
     end
-    vim.cmd("silent! normal! gg" .. (vim.fn.diff_hlID(1, 1) == 0 and "]c" or ""))
   end
   show(1)
 end
@@ -196,7 +196,6 @@ function M.of_approval(approval)
     if approval.amendable then
       let_amend(second, approval, proposal.after)
     end
-    vim.cmd("silent! normal! gg" .. (vim.fn.diff_hlID(1, 1) == 0 and "]c" or ""))
   end
   local answers = ("%s run · %s deny · q close"):format(keys.label("approve") or "-", keys.label("deny") or "-")
   label((approval.amendable and proposal and "edit to amend · " or "") .. answers, approval)
@@ -208,20 +207,13 @@ end
 function M.confirm(approval)
   local buf = M.of_approval(approval)
   local function answer(decision)
-    if not approval.outcome then
-      approvals.answer(approval, decision)
+    return function()
+      return not approval.outcome and approvals.answer(approval, decision)
     end
   end
   label("<CR> go ahead · q cancel", approval)
-  vim.keymap.set("n", "<CR>", function()
-    answer("run")
-  end, { buffer = buf, desc = "Go ahead" })
-  api.nvim_create_autocmd("BufWipeout", {
-    buffer = buf,
-    callback = vim.schedule_wrap(function()
-      answer("deny")
-    end),
-  })
+  vim.keymap.set("n", "<CR>", answer("run"), { buffer = buf, desc = "Go ahead" })
+  api.nvim_create_autocmd("BufWipeout", { buffer = buf, callback = vim.schedule_wrap(answer("deny")) })
 end
 
 --- Shows the approval that the session shows.

@@ -42,13 +42,10 @@ local function catch_up(buf)
   if not view or not view.edited then
     return
   elseif not can_refold() then
-    vim.api.nvim_create_autocmd("ModeChanged", {
-      once = true,
-      callback = vim.schedule_wrap(function()
-        catch_up(buf)
-      end),
-    })
-    return
+    local again = vim.schedule_wrap(function()
+      catch_up(buf)
+    end)
+    return vim.api.nvim_create_autocmd("ModeChanged", { once = true, callback = again })
   end
   local last = math.min(view.edited.last, vim.api.nvim_buf_line_count(buf) - 1)
   local edited = { first = math.min(view.edited.first, last), last = last }
@@ -78,9 +75,7 @@ local function on_change(buf, change)
     view.edited.first = math.min(edited.first, view.edited.first)
     view.edited.last = math.max(edited.last + change.stop - change.old_stop, change.stop)
   else
-    vim.schedule(function()
-      catch_up(buf)
-    end)
+    vim.schedule_wrap(catch_up)(buf)
   end
 end
 

@@ -53,14 +53,6 @@ local function find(target, step, count)
   return found
 end
 
----Opens a folded message around the cursor. A region stays as it is: its fold says what there is to say.
-local function reveal()
-  local closed = vim.fn.foldclosed(".")
-  if closed ~= -1 and closed < vim.fn.line(".") then
-    vim.cmd("foldopen")
-  end
-end
-
 ---@param target "message"|"user"|"assistant"|"tool"|"code"|"error"
 ---@param step 1|-1
 function M.jump(target, step)
@@ -72,7 +64,10 @@ function M.jump(target, step)
     vim.cmd("normal! m'")
   end
   vim.api.nvim_win_set_cursor(0, { row + 1, 0 })
-  reveal()
+  local closed = vim.fn.foldclosed(".")
+  if closed ~= -1 and closed <= row then -- a message around it; a region's own fold says what there is to say
+    vim.cmd("foldopen")
+  end
 end
 
 ---@type table<string, fun(row: integer, inner: boolean): integer?, integer?>

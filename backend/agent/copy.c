@@ -250,13 +250,8 @@ static void find_secrets(struct copy *c) {
         strings_add(places_is_packaged(project->root, *path) ? &c->closed : &c->secrets, *path);
 }
 
-static void on_probed(void *fiber, struct process_result *result) {
-    fiber_pass(fiber, result);
-}
-
 static bool copy_files(struct copy *c) {
-    bwrap_try_layer(c->path, on_probed, fiber_self());
-    c->can_layer = ((struct process_result *)fiber_wait())->code == 0;
+    c->can_layer = bwrap_can_layer(c->path);
     find_secrets(c);
     c->restore.plan.force = true;
     restore_plan(&c->restore);

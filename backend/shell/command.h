@@ -31,8 +31,7 @@ struct shell_command {
     struct shell *shell;
     struct shell_request request;
     char *text, *cwd, *call, *secret; /* copies of the request's; `text` is NULL for a check */
-    void *sleeper;                    /* its fiber, while that is in command_sleep() */
-    struct timer *alarm;
+    struct timer *alarm;              /* while it is in command_sleep() */
     struct sandbox_needs needs;
     bool sandboxed;            /* from its start until its last inspection */
     struct run *run;           /* while it runs */

@@ -20,19 +20,14 @@ bool shell_any_is_running(void) {
 }
 
 bool command_sleep(struct shell_command *c, uint64_t ms) {
-    c->sleeper = fiber_self();
-    if (ms)
-        timer_set(&c->alarm, ms, fiber_wake, c->sleeper);
-    fiber_wait();
-    c->sleeper = NULL;
+    fiber_sleep(&c->alarm, ms ? ms : UINT64_MAX);
     return c->shell->workspace;
 }
 
 void shell_wake(void *ctx) {
     struct shell *shell = ctx;
     vec_each (c, &shell->commands)
-        if ((*c)->sleeper)
-            timer_set(&(*c)->alarm, 0, fiber_wake, (*c)->sleeper);
+        timer_hurry((*c)->alarm);
 }
 
 /* Lets go of all that could call back, but for its run. Safe to repeat. */

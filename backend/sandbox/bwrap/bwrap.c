@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "config/gitconfig.h"
 #include "guard/scrub.h"
+#include "io/process.h"
 #include "io/search_path.h"
 #include "sandbox/bwrap/lockdown.h"
 #include "sandbox/sockets.h"
@@ -231,10 +232,12 @@ static void add_copy(const struct builder *b, const struct guard *guard) {
     }
 }
 
-void bwrap_try_layer(const char *folder, process_done_fn *on_done, void *ctx) {
-    char *argv[] = {"bwrap",        "--unshare-user", "--ro-bind",    "/",    "/", "--overlay-src",
-                    (char *)folder, "--tmp-overlay",  (char *)folder, "true", NULL};
-    process_start(&(struct process_options){.argv = argv, .on_done = on_done, .ctx = ctx});
+bool bwrap_can_layer(const char *folder) {
+    AUTO_STRINGS(argv);
+    struct process *process;
+    strings_add(&argv, "bwrap", "--unshare-user", "--ro-bind", "/", "/", "--overlay-src", folder,
+                "--tmp-overlay", folder, "true");
+    return process_await(&process, (struct process_options){.argv = argv.items})->code == 0;
 }
 
 void bwrap_add_namespaces(struct strings *argv, bool network) {

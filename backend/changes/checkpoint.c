@@ -445,8 +445,25 @@ bool ledger_add_turn(const char *store, const char *turn, struct error *err) {
     return ledger_save(store, ledger, err);
 }
 
-bool ledger_add_rewind(const char *store, cJSON *rewind, struct error *err) {
+static cJSON *last_rewind(const cJSON *ledger) {
+    const cJSON *rewinds = json_get(ledger, "rewinds");
+    return cJSON_GetArrayItem(rewinds, cJSON_GetArraySize(rewinds) - 1);
+}
+
+bool ledger_set_rewind(const char *store, cJSON *rewind, struct error *err) {
     AUTO_JSON cJSON *ledger = ledger_load(store);
+    cJSON *last = last_rewind(ledger);
+    if (streq(json_get_string(last, "id"), json_get_string(rewind, "id")))
+        cJSON_Delete(cJSON_DetachItemViaPointer(json_get(ledger, "rewinds"), last));
     json_push(json_get(ledger, "rewinds"), rewind);
     return ledger_save(store, ledger, err);
+}
+
+struct token ledger_begun_rewind(const char *store) {
+    AUTO_JSON cJSON *ledger = ledger_load(store);
+    const char *id = json_get_string(last_rewind(ledger), "id");
+    struct token begun = {0};
+    if (json_get_bool(last_rewind(ledger), "begun") && id_is_valid(id))
+        memcpy(begun.text, id, strlen(id));
+    return begun;
 }

@@ -132,13 +132,14 @@ char *checkpoint_path(const char *kind, const char *name);
  * rewound. It is a JSON object in the session's store:
  *
  *     turns     by id: whether the model was told that this turn and the files disagree
- *     rewinds   those that can be undone, oldest first
- *     begun     the id of a rewind that has not ended, as it was killed
+ *     rewinds   those that can be undone, oldest first; the last is `begun` until it has ended
  */
 
 /* Never NULL, and has both members. The caller frees it. */
 cJSON *ledger_load(const char *store);
 bool ledger_save(const char *store, const cJSON *ledger, struct error *err);
 bool ledger_add_turn(const char *store, const char *turn, struct error *err);
-/* Takes `rewind`. */
-bool ledger_add_rewind(const char *store, cJSON *rewind, struct error *err);
+/* Takes `rewind`. It replaces the last one if that has the same `id`. */
+bool ledger_set_rewind(const char *store, cJSON *rewind, struct error *err);
+/* The id of the last rewind if that is only begun; otherwise empty. */
+struct token ledger_begun_rewind(const char *store);

@@ -1,8 +1,13 @@
 #include "changes/restore.h"
 
+#include "base/file.h"
+#include "base/path.h"
 #include "changes/journal.h"
 #include "changes/scan.h"
 #include "io/fiber.h"
+
+#include <fnmatch.h>
+#include <unistd.h>
 
 enum {
     ID_LEN = 12
@@ -43,16 +48,32 @@ static void write_files(void *ctx) {
             journal_disown(file->path);
 }
 
-static void keep_and_write(void *ctx) {
+/* A rewind that was killed may have left a file that it was about to move into place. */
+static void remove_leftovers(const struct restore *restore) {
+    AUTO(change_records_release) change_records records = {0};
+    AUTO_STRINGS(folders);
+    checkpoint_read_all(restore->killed.text, restore->root, &records, NULL);
+    vec_each (record, &records) {
+        AUTO_FREE char *folder = path_parent(record->path);
+        strings_add_once(&folders, folder);
+    }
+    vec_each (folder, &folders)
+        file_each (entry, *folder)
+            if (fnmatch(".nvim-agent-????????.tmp", entry.name, 0) == 0)
+                unlink(entry.path);
+}
+
+static void keep(void *ctx) {
     struct restore *restore = ctx;
+    if (*restore->killed.text)
+        remove_leftovers(restore);
     struct checkpoint checkpoint;
     checkpoint_begin(&checkpoint,
                      &(struct author){restore->id.text, NULL, restore->store, restore->plan.root});
     plan_keep(&restore->plan, &checkpoint);
     if (restore->note.len)
         restore->blob = checkpoint_add_blob(&checkpoint, restore->note);
-    if (checkpoint_commit(&checkpoint, &restore->error))
-        write_files(restore);
+    checkpoint_commit(&checkpoint, &restore->error);
 }
 
 static void tell_editor(const struct restore *restore) {
@@ -73,15 +94,21 @@ static void write_buffer(const struct restore *restore, struct plan_file *file) 
 }
 
 bool restore_apply(struct restore *restore, const char *store, struct str note) {
-    restore->id = random_id(ID_LEN);
+    restore->killed = store ? ledger_begun_rewind(store) : (struct token){0};
+    restore->id = *restore->killed.text && !restore->undoing ? restore->killed : random_id(ID_LEN);
     restore->store = store;
     restore->note = note;
+    if (store)
+        fiber_work(keep, restore);
+    if (store && !restore->undoing && !restore->error.kind)
+        ledger_set_rewind(store, json_object("id", json_string(restore->id.text), "begun", json_bool(true)),
+                          &restore->error);
+    if (restore->error.kind)
+        return false;
     vec_each (file, &restore->plan.files)
         if (plan_changes(file))
             scan_disown(file->path);
-    fiber_work(store ? keep_and_write : write_files, restore);
-    if (restore->error.kind)
-        return false;
+    fiber_work(write_files, restore);
     vec_each (file, &restore->plan.files)
         if (file->unsaved && plan_changes(file))
             write_buffer(restore, file);

@@ -153,11 +153,11 @@ static bool put(int folder, const char *path, const struct version *from, const 
         return false;
     if (S_ISLNK(to->mode))
         return symlinkat(buf_cstr(&to->bytes), folder, name) == 0;
-    bool made = S_ISDIR(to->mode)    ? stays || mkdirat(folder, name, PRIVATE_FOLDER) == 0
+    bool made = S_ISDIR(to->mode)    ? stays || mkdirat(folder, name, (to->mode & 0777) | S_IRWXU) == 0
                 : S_ISFIFO(to->mode) ? mkfifo(path, PRIVATE_FILE) == 0
                 : *to->large.text
                     ? put_large(folder, path, to)
-                    : !to->mode || file_write_resolved(path, buf_str(&to->bytes), PRIVATE_FILE, NULL);
+                    : !to->mode || file_write_resolved(path, buf_str(&to->bytes), to->mode & 0777, NULL);
     return made && (!to->mode || set_mode_and_time(folder, name, to));
 }
 

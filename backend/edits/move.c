@@ -145,9 +145,9 @@ void move_record(const struct move *move, cJSON *more) {
     json_set_all(more, "id", json_string(move->restore.id.text), "back", json_strings(&move->restore.back),
                  "forward", json_strings(&move->restore.forward), "from",
                  move->from ? json_string(move->from->id.text) : NULL);
-    json_push(json_get(ledger, "rewinds"), more);
     move_mark_turns(move, ledger);
-    if (!ledger_save(workspace->store.folder, ledger, &err))
+    ledger_save(workspace->store.folder, ledger, &err);
+    if (!ledger_set_rewind(workspace->store.folder, more, &err) || err.kind)
         host_notice(workspace->host, "warn", err.message);
 }
 

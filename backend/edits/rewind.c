@@ -171,6 +171,7 @@ static void undo(struct move *move, enum move_asking asking) {
     if (task_must_end(move->task) || (json_get(undone, "from") && !aim_at_return(move, undone)))
         return;
     strings_add(&move->restore.back, json_get_string(undone, "id"));
+    move->restore.undoing = true;
     if (!move_make(move, asking, "Undo the last rewind?"))
         return;
     forget_rewind(move, undone);

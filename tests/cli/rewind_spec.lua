@@ -105,6 +105,25 @@ describe("rewind", function()
     end)
   end
 
+  for _, repeated in ipairs({ true, false }) do
+    it("is undone whole after a kill" .. (repeated and " and a second try" or ""), function()
+      local world = R.world({ a = "old" }, { git = false })
+      sh(world, "mkdir d; cd d; seq 400 | split -l1")
+      local before = R.files(world)
+      R.turn(world, { bash("echo new >a; sed -i s/^/x/ d/*; rm d/xb*") })
+      local after, text = R.files(world), R.text(world)
+      local run = world:spawn({ "rewind", "--session", world:path("~/chat.session.md"), "--to=1" })
+      sh(world, ("until read -r line <a; test $line = old; do :; done; kill -9 %d || :"):format(run.pid))
+      if run:wait().code ~= 0 and repeated then -- on a busy machine the kill can come too late
+        rewind(world, 1)
+        assert.same(before, R.files(world))
+      end
+      rewind(world)
+      assert.same({ after, text }, { R.files(world), R.text(world) })
+      assert.matches("no rewind to undo", R.rewind(world).stderr)
+    end)
+  end
+
   it("is found by a copy of the session, and never done twice", function()
     local world = R.world({ ["a.txt"] = LINES })
     R.turn(world, { bash("echo six >>a.txt") })

@@ -5,9 +5,20 @@ local World = require("support.world")
 local calls = require("support.calls")
 
 local FIRST, SEEDS = tonumber(vim.env.REWIND_FIRST) or 1, tonumber(vim.env.REWIND_SEEDS) or 5
-local FILES =
-  { "a.txt", "b c.txt", "src/d.c", "src/deep/e.c", "data/f.csv", "data/g.csv", "x.log", "new", "src/new", "link" }
-local FOLDERS = { "src", "src/deep", "data", "made", "made/more", "src/moved" }
+local FILES = {
+  "a.txt",
+  "b c.txt",
+  "src/d.c",
+  "src/deep/e.c",
+  "data/f.csv",
+  "data/g.csv",
+  "x.log",
+  "new",
+  "src/new",
+  "link",
+  "node_modules/p/1",
+}
+local FOLDERS = { "src", "src/deep", "data", "made", "made/more", "src/moved", "node_modules", "node_modules/p" }
 
 -- It has no library that could be hooked, and makes calls that shells do not.
 local STATIC = [[
@@ -35,6 +46,7 @@ local COMMANDS = {
   'mv "$A" "$D"',
   'mv -T "$D" "$E"',
   'mv "$A" /tmp/$N && mv /tmp/$N "$B"',
+  'mkdir -p "node_modules/$N"; seq 110 | split -l1 - "node_modules/$N/"',
   'rm "$A"',
   'rm -r "$D"',
   'mkdir -p "$D"; mkfifo "$D/fifo"',
@@ -76,7 +88,7 @@ local static
 
 function Trial.new(seed)
   local self = setmetatable({ state = seed * 7919, serial = 0, log = {}, shared = {} }, Trial)
-  local files = { [".gitignore"] = "data\n*.log\nstatic\n.sync*\n" }
+  local files = { [".gitignore"] = "data\nnode_modules\n*.log\nstatic\n.sync*\n" }
   for _, path in ipairs(vim.list_slice(FILES, 1, 7)) do
     files[path] = "user " .. path .. "\n"
   end
@@ -87,7 +99,7 @@ function Trial.new(seed)
     static = world:read("~/static")
   end
   world:write("static", static)
-  R.sh(world, "chmod +x static; ln -s a.txt link; cp -a . ~/users")
+  R.sh(world, "chmod +x static; ln -s a.txt link; mkdir -p node_modules/p; echo 1 >node_modules/p/1; cp -a . ~/users")
   self.world, self.git =
     world, seed % 4 ~= 0 and "git for-each-ref; cat .git/HEAD; git ls-files -s; git fsck --no-dangling"
   self.users = setmetatable({ project = world:path("~/users") }, { __index = world })

@@ -1,5 +1,5 @@
-/* The subcommands. Each gets its own name as argv[0], returns the exit code, and runs the loop if it needs
- * to. */
+/* The subcommands. Each gets its own name as argv[0], and returns the exit code. It runs on a fiber, so it
+ * may wait. */
 #pragma once
 
 #include "base/version.h"
@@ -17,11 +17,8 @@ enum exit_code {
 int command_fail(const struct error *err);
 /* Prints how the named subcommand is used, and returns EXIT_SETUP. */
 int command_usage(const char *name);
-
-struct task;
-
-/* Runs one task on the session whose file is `name`, prints its `message`, and returns the exit code. */
-int command_run_task(const char *name, void (*run)(struct task *task, void *ctx), void *ctx);
+/* Waits, once in a command, until the loop has nothing else to do. */
+void command_await_idle(void);
 
 int command_serve(int argc, char **argv);
 int command_run(int argc, char **argv);

@@ -1,34 +1,18 @@
 #include "cli/commands.h"
+#include "cli/options.h"
 #include "report/checkup.h"
-#include "report/trial.h"
-
-#include <uv.h>
-
-static void keep_findings(void *ctx, const cJSON *findings) {
-    *(cJSON **)ctx = json_copy(findings);
-}
 
 int command_doctor(int argc, char **argv) {
     bool as_json = false, live = false, healthy = true;
     const char *model = NULL;
-    for (int i = 1; i < argc; i++) {
-        if (streq(argv[i], "--json"))
-            as_json = true;
-        else if (streq(argv[i], "--live"))
-            live = true;
-        else if (streq(argv[i], "--model") && i + 1 < argc)
-            model = argv[++i];
-        else
-            return command_usage("doctor");
-    }
-    if (model && !live)
+    if (options_parse(argc, argv, NULL, {"json", .is_set = &as_json}, {"live", .is_set = &live},
+                      {"model", .value = &model}) ||
+        (model && !live))
         return command_usage("doctor");
-    AUTO_JSON cJSON *findings = NULL;
+    AUTO_JSON cJSON *findings = checkup_run(".");
     AUTO_BUF(text);
-    checkup_start(".", keep_findings, &findings);
-    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     if (live)
-        trial_run(model, findings);
+        checkup_try_model(model, findings);
     const char *section = NULL;
     json_each (finding, findings) {
         if (!streq(section, json_get_string(finding, "section")))

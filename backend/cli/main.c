@@ -7,6 +7,7 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <unistd.h>
 #include <uv.h>
 
 static const struct command {
@@ -41,7 +42,13 @@ int command_usage(const char *name) {
 }
 
 static bool is_help(const char *word) {
-    return streq(word, "--help") || streq(word, "-h");
+    return is_one_of(word, "--help -h");
+}
+
+static void *awaiting_idle;
+
+void command_await_idle(void) {
+    fiber_park(&awaiting_idle);
 }
 
 struct invocation {
@@ -67,8 +74,13 @@ static int run(const struct command *command, int argc, char **argv) {
     struct invocation invocation = {command, argc, EXIT_FAILED, argv};
     fiber_start(invoke, &invocation);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    fiber_unpark(&awaiting_idle);
     http_shutdown();
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+#ifndef __SANITIZE_ADDRESS__ /* the libraries' own clean-up is 3% of a short run */
+    fflush(stdout);
+    _exit(invocation.code);
+#endif
     return invocation.code;
 }
 

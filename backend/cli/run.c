@@ -2,19 +2,16 @@
 #include "agent/subagent.h"
 #include "agent/turn.h"
 #include "base/file.h"
-#include "base/path.h"
 #include "base/utf8.h"
 #include "cli/commands.h"
+#include "cli/options.h"
 #include "cli/terminal.h"
 #include "config/paths.h"
 #include "guard/policy.h"
-#include "io/console.h"
 #include "session/usage.h"
 
 #include <fcntl.h>
-#include <getopt.h>
 #include <math.h>
-#include <stdio.h>
 #include <unistd.h>
 
 enum {
@@ -31,24 +28,6 @@ struct run_options {
     size_t attempts;        /* 0: one for each of the models, or else an ordinary turn */
     cJSON *models;
     bool dry_run, json;
-};
-
-static const struct option flags[] = {
-    {"prompt", required_argument, NULL, 'p'},
-    {"script", required_argument, NULL, 'f'},
-    {"session", required_argument, NULL, 's'},
-    {"from", required_argument, NULL, 'F'},
-    {"attempts", required_argument, NULL, 'A'},
-    {"models", required_argument, NULL, 'M'},
-    {"model", required_argument, NULL, 'm'},
-    {"approval", required_argument, NULL, 'a'},
-    {"timeout", required_argument, NULL, 't'},
-    {"max-rounds", required_argument, NULL, 'r'},
-    {"max-cost", required_argument, NULL, 'c'},
-    {"verify", required_argument, NULL, 'v'},
-    {"dry-run", no_argument, NULL, 'd'},
-    {"json", no_argument, NULL, 'j'},
-    {0},
 };
 
 /* `path` may be a pipe, or `-` for standard input. */
@@ -87,70 +66,25 @@ static bool add_script(struct run_options *options, const char *path, struct err
     return options->prompts.len || error_set(err, ERROR_SETUP, "%s has no prompts", path);
 }
 
+/* These two give 0 for an option that is not there. */
+
 static double positive(const char *flag, const char *text, struct error *err) {
-    char *end;
-    double value = strtod(text, &end);
-    if (*end || !isfinite(value) || value <= 0 || value > 1e9)
+    char *end = NULL;
+    double value = text ? strtod(text, &end) : 0;
+    if (text && (*end || !isfinite(value) || value <= 0 || value > 1e9))
         error_set(err, ERROR_SETUP, "--%s takes a number above 0, not `%s`", flag, text);
     return value;
 }
 
 static size_t counting(const char *flag, const char *text, struct error *err) {
-    size_t number = text[strspn(text, "0123456789")] ? 0 : strtoul(text, NULL, 10);
-    if (!number)
+    size_t number = !text || text[strspn(text, "0123456789")] ? 0 : strtoul(text, NULL, 10);
+    if (text && !number)
         error_set(err, ERROR_SETUP, "--%s takes a whole number, from 1, not `%s`", flag, text);
     return number;
 }
 
 static bool wants_attempts(const struct run_options *options) {
     return options->attempts || json_first(options->models);
-}
-
-static void take_flag(struct run_options *options, int flag, const char *word, struct error *err) {
-    enum approval_mode mode;
-    switch (flag) {
-    case 's':
-        options->session = optarg;
-        break;
-    case 'F':
-        options->from = counting("from", optarg, err);
-        break;
-    case 'A':
-        options->attempts = counting("attempts", optarg, err);
-        break;
-    case 'M':
-        for (struct str rest = str_of(optarg), name; str_next(&rest, ',', &name);)
-            json_push(options->models, str_trim(name).len ? json_str(str_trim(name)) : NULL);
-        break;
-    case 'm':
-        json_set(options->choices, "model", json_string(optarg));
-        break;
-    case 'a':
-        if (approval_mode_parse(optarg, &mode, err))
-            json_set(options->choices, "approval", json_string(optarg));
-        break;
-    case 't':
-        options->timeout_s = positive("timeout", optarg, err);
-        break;
-    case 'r':
-        json_set(options->choices, "max_rounds", json_number(positive("max-rounds", optarg, err)));
-        break;
-    case 'c':
-        json_set(options->choices, "max_cost", json_number(positive("max-cost", optarg, err)));
-        break;
-    case 'v':
-        json_set(options->choices, "verify", json_string(optarg));
-        break;
-    case 'd':
-        options->dry_run = true;
-        break;
-    case 'j':
-        options->json = true;
-        break;
-    default:
-        error_set(err, ERROR_SETUP, "%s %s; see nvim-agent run --help", word,
-                  flag == ':' ? "needs a value" : "is not an option");
-    }
 }
 
 static bool read_prompts(struct run_options *options, const char *prompt, const char *script,
@@ -176,16 +110,29 @@ static bool read_prompts(struct run_options *options, const char *prompt, const 
 
 /* `json` is set even on failure, which is an ERROR_SETUP. */
 static bool run_options_parse(struct run_options *options, int argc, char **argv, struct error *err) {
-    const char *prompt = NULL, *script = NULL;
-    *options = (struct run_options){.choices = cJSON_CreateObject(), .models = cJSON_CreateArray()};
-    for (int flag; (flag = getopt_long(argc, argv, ":", flags, NULL)) != -1;) {
-        if (flag == 'p' || flag == 'f')
-            *(flag == 'p' ? &prompt : &script) = optarg;
-        else
-            take_flag(options, flag, argv[optind - 1], err);
-    }
-    if (!err->kind && optind < argc)
-        error_set(err, ERROR_SETUP, "unexpected `%s`; a prompt goes after --prompt", argv[optind]);
+    const char *prompt = NULL, *script = NULL, *from = NULL, *attempts = NULL, *models = NULL, *model = NULL,
+               *approval = NULL, *timeout = NULL, *rounds = NULL, *cost = NULL, *verify = NULL;
+    int words = options_parse(argc, argv, err, {"prompt", .value = &prompt}, {"script", .value = &script},
+                              {"session", .value = &options->session}, {"from", .value = &from},
+                              {"attempts", .value = &attempts}, {"models", .value = &models},
+                              {"model", .value = &model}, {"approval", .value = &approval},
+                              {"timeout", .value = &timeout}, {"max-rounds", .value = &rounds},
+                              {"max-cost", .value = &cost}, {"verify", .value = &verify},
+                              {"dry-run", .is_set = &options->dry_run}, {"json", .is_set = &options->json});
+    if (words > 0)
+        error_set(err, ERROR_SETUP, "unexpected `%s`; a prompt goes after --prompt", argv[1]);
+    if (approval)
+        approval_mode_parse(approval, &(enum approval_mode){0}, err);
+    options->from = counting("from", from, err);
+    options->attempts = counting("attempts", attempts, err);
+    options->timeout_s = positive("timeout", timeout, err);
+    options->choices = json_object("model", json_string(model), "approval", json_string(approval), "verify",
+                                   json_string(verify), "max_rounds",
+                                   rounds ? json_number(positive("max-rounds", rounds, err)) : NULL,
+                                   "max_cost", cost ? json_number(positive("max-cost", cost, err)) : NULL);
+    options->models = cJSON_CreateArray();
+    str_each (name, str_of(models), ',')
+        json_push(options->models, str_trim(name).len ? json_str(str_trim(name)) : NULL);
     return (!err->kind && read_prompts(options, prompt, script, err)) ||
            error_set(err, ERROR_SETUP, "%s", err->message);
 }
@@ -199,8 +146,6 @@ static void run_options_release(struct run_options *options) {
 struct run {
     struct run_options options;
     struct terminal terminal;
-    struct session *session;
-    struct timer *deadline;
     bool timed_out;
 
     enum status status;
@@ -209,26 +154,15 @@ struct run {
     cJSON *report;
 };
 
-static void on_interrupt(void *ctx) {
-    task_cancel(((struct run *)ctx)->session);
-}
-
 static void on_deadline(void *ctx) {
     struct run *run = ctx;
-    run->deadline = NULL;
     run->timed_out = true;
-    task_cancel(run->session);
-}
-
-static void print_line(struct str text) {
-    fwrite(text.data, 1, text.len, stdout);
-    putchar('\n');
-    fflush(stdout);
+    task_cancel(run->terminal.session);
 }
 
 static void send_prompt(struct run *run, const char *prompt, size_t from) {
     struct branch_point point = {from > 0, from, SIZE_MAX, prompt};
-    AUTO_TASK(task, run->session);
+    AUTO_TASK(task, run->terminal.session);
     if (wants_attempts(&run->options))
         attempts_run(&task, (struct attempts_request){point, run->options.attempts, run->options.models,
                                                       .adopt = true});
@@ -252,47 +186,34 @@ static void send_prompt(struct run *run, const char *prompt, size_t from) {
     if (json_get(task.details, "attempts") && !run->error.kind)
         fprintf(stderr, "%s\n", json_get_text(task.details, "message"));
     if (reply.len && !run->options.json && !run->terminal.streaming)
-        print_line(reply);
+        printf("%.*s\n", STR_ARGS(reply));
+    fflush(stdout);
 }
 
-static void send_prompts(void *ctx) {
-    struct run *run = ctx;
-    const struct strings *prompts = &run->options.prompts;
-    const struct store *store = &run->session->workspace.store;
-    signals_catch(on_interrupt, run);
-    send_prompt(run, prompts->len ? prompts->items[0] : NULL, run->options.from);
-    for (size_t i = 1; i < prompts->len && run->status == STATUS_COMPLETED && !run->options.dry_run; i++)
-        send_prompt(run, prompts->items[i], 0);
-    if (store->audit)
-        json_set_all(run->report, "session", json_string(run->session->path), "audit",
-                     json_string(store->audit_path));
-    timer_stop(&run->deadline);
-    signals_release();
-    session_close(run->session);
+static void send_prompts(struct run *run) {
+    const struct run_options *options = &run->options;
+    struct session *session = run->terminal.session;
+    struct timer *deadline = NULL;
+    run->terminal.streaming =
+        isatty(STDOUT_FILENO) && !options->json && !options->dry_run && !wants_attempts(options);
+    json_update(session->choices, options->choices);
+    if (options->timeout_s > 0)
+        timer_set(&deadline, (uint64_t)(options->timeout_s * 1000), on_deadline, run);
+    send_prompt(run, options->prompts.len ? options->prompts.items[0] : NULL, options->from);
+    for (size_t i = 1; i < options->prompts.len && run->status == STATUS_COMPLETED && !options->dry_run; i++)
+        send_prompt(run, options->prompts.items[i], 0);
+    timer_stop(&deadline);
+    if (session->workspace.store.audit)
+        json_set_all(run->report, "session", json_string(session->path), "audit",
+                     json_string(session->workspace.store.audit_path));
 }
 
 static char *choose_path(const struct run_options *options, struct error *err) {
     if (options->session)
-        return path_resolve(NULL, options->session);
-    AUTO_FREE char *cwd = path_resolve(NULL, ".");
-    AUTO_FREE char *root = paths_project_root(cwd);
+        return xstrdup(options->session);
+    AUTO_FREE char *root = paths_project_root(".");
     AUTO(settings_release) struct settings settings = {0};
     return settings_load(&settings, root, err) ? session_new_path(&settings) : NULL;
-}
-
-static void run_turns(struct run *run, const char *path) {
-    run->terminal.streaming = isatty(STDOUT_FILENO) && !run->options.json && !run->options.dry_run &&
-                              !wants_attempts(&run->options);
-    run->session = session_new(&run->terminal.host, &tool_subagent, run->options.dry_run);
-    json_update(run->session->choices, run->options.choices);
-    if (!session_load(run->session, path, ".", buf_str(&run->terminal.file.text), &run->error)) {
-        session_close(run->session);
-        return;
-    }
-    if (run->options.timeout_s > 0)
-        run->deadline = timer_start((uint64_t)(run->options.timeout_s * 1000), on_deadline, run);
-    fiber_start(send_prompts, run);
-    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 }
 
 static int conclude(struct run *run) {
@@ -327,10 +248,9 @@ int command_run(int argc, char **argv) {
     AUTO_FREE char *path = run_options_parse(&run.options, argc, argv, &run.error)
                                ? choose_path(&run.options, &run.error)
                                : NULL;
-    if (path) {
-        if (terminal_open(&run.terminal, path, &run.error))
-            run_turns(&run, path);
-        terminal_close(&run.terminal, run.error.kind ? NULL : &run.error);
+    if (path && terminal_open(&run.terminal, path, &tool_subagent, run.options.dry_run, &run.error)) {
+        send_prompts(&run);
+        terminal_close(&run.terminal, &run.error);
     }
     int code = conclude(&run);
     run_options_release(&run.options);

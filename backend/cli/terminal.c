@@ -1,10 +1,11 @@
 #include "cli/terminal.h"
 
-#include "io/console.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "cli/commands.h"
 #include "io/stream.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -149,16 +150,54 @@ static void withdraw(struct host *host, struct question *question) {
             remove_question(terminal, i);
 }
 
-bool terminal_open(struct terminal *terminal, const char *session_path, struct error *err) {
-    static const struct host_ops ops = {
-        .tell = tell, .ask = ask, .withdraw = withdraw, .show_prose = show_prose};
-    *terminal = (struct terminal){.host = {&ops, &terminal->file}, .subjects = cJSON_CreateObject()};
-    return session_file_open(&terminal->file, session_path, err);
+static void on_interrupt(void *session) {
+    task_cancel(session);
 }
 
-bool terminal_close(struct terminal *terminal, struct error *err) {
-    bool complete = session_file_close(&terminal->file, err);
+bool terminal_open(struct terminal *terminal, const char *name, const struct tool *subagent, bool dry,
+                   struct error *err) {
+    static const struct host_ops ops = {
+        .tell = tell, .ask = ask, .withdraw = withdraw, .show_prose = show_prose};
+    AUTO_FREE char *path = path_resolve(NULL, name);
+    *terminal = (struct terminal){.host = {&ops, &terminal->file}, .subjects = cJSON_CreateObject()};
+    terminal->session = session_new(&terminal->host, subagent, dry);
+    signals_catch(on_interrupt, terminal->session);
+    bool opened = session_file_open(&terminal->file, path, err) &&
+                  session_load(terminal->session, path, ".", buf_str(&terminal->file.text), err);
+    if (!opened)
+        terminal_close(terminal, err);
+    return opened;
+}
+
+void terminal_close(struct terminal *terminal, struct error *err) {
+    signals_release();
+    session_close(terminal->session);
+    command_await_idle(); /* a background job can change the file until it is gone */
+    session_file_close(&terminal->file, err->kind ? NULL : err);
     cJSON_Delete(terminal->subjects);
     vec_release(&terminal->waiting);
-    return complete;
+}
+
+int terminal_open_existing(struct terminal *terminal, const char *name) {
+    struct error err = {0};
+    AUTO_FREE char *path = path_resolve(NULL, name);
+    if (!file_exists(path))
+        error_set(&err, ERROR_SETUP, "there is no session %s", name);
+    return !err.kind && terminal_open(terminal, path, NULL, false, &err) ? EXIT_COMPLETED
+                                                                         : command_fail(&err);
+}
+
+int terminal_conclude(struct terminal *terminal, struct task *task) {
+    task_end(task);
+    enum status status = task_status(task);
+    if (json_get_string(task->details, "message"))
+        buf_addf(&task->reply, "%s\n", json_get_string(task->details, "message"));
+    console_print(stdout, buf_str(&task->reply));
+    if (status == STATUS_CANCELLED)
+        error_set(&task->error, ERROR_CANCELLED, "nothing was changed");
+    terminal_close(terminal, &task->error);
+    int code = task->error.kind                      ? command_fail(&task->error)
+               : json_get_int(task->details, "left") ? EXIT_FAILED
+                                                     : EXIT_COMPLETED;
+    return status == STATUS_NEEDS_APPROVAL ? EXIT_NEEDS_APPROVAL : code;
 }

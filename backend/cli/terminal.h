@@ -1,7 +1,9 @@
-/* The host of `run`: the session is a file, progress goes to standard error, and the terminal is asked. */
+/* The host of `run`, `rewind` and `branch`: the session is a file, progress goes to standard error, and the
+ * terminal is asked. */
 #pragma once
 
 #include "host/session_file.h"
+#include "session/task.h"
 
 struct terminal_question {
     struct question *question;
@@ -11,6 +13,7 @@ struct terminal_question {
 struct terminal {
     struct host host;
     struct session_file file;
+    struct session *session;
     bool streaming; /* prose goes to standard output as it comes */
     bool mid_line;
     bool had_job;                          /* a background command, which can act until the very end */
@@ -19,8 +22,15 @@ struct terminal {
     uv_tty_t *keyboard;                    /* open while a question is */
 };
 
-bool terminal_open(struct terminal *terminal, const char *session_path, struct error *err);
+/* Loads the session at `name`, whose task a signal then stops. The other two are as for session_new(). */
+bool terminal_open(struct terminal *terminal, const char *name, const struct tool *subagent, bool dry,
+                   struct error *err);
 /* Ends a line of streamed prose. */
 void terminal_end_line(struct terminal *terminal);
-/* Also after a failed open. Fails if the session's file could not be completed. */
-bool terminal_close(struct terminal *terminal, struct error *err);
+/* Waits. It fills an empty `err` if the session's file could not be completed. */
+void terminal_close(struct terminal *terminal, struct error *err);
+
+/* For a subcommand that does one task on a session that exists. The first prints why it fails. The second
+ * ends the task, prints its `message` and closes the terminal. Both return an exit code. */
+int terminal_open_existing(struct terminal *terminal, const char *name);
+int terminal_conclude(struct terminal *terminal, struct task *task);

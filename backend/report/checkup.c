@@ -5,8 +5,8 @@
 #include "base/version.h"
 #include "config/paths.h"
 #include "guard/scrub.h"
+#include "io/fiber.h"
 #include "io/process.h"
-#include "io/work.h"
 #include "mcp/lease.h"
 #include "project/walk.h"
 #include "prompt/instructions.h"
@@ -16,208 +16,177 @@
 #include <unistd.h>
 
 enum {
-    SERVER_PATIENCE_MS = 15000
+    SERVER_PATIENCE_MS = 15000,
+    PROGRAM_PATIENCE_MS = 5000
 };
 
-struct examination {
+struct checkup {
     struct project *project;
     struct guard guard;
-    struct mcp_leases servers;
-    char *cwd;
     struct strings files; /* the project's */
+    const char *section;
     cJSON *findings;
-    size_t programs_checked;
-    checkup_done_fn *on_done;
-    void *ctx;
-};
-
-static const struct program {
-    const char *name, *advice;
-} programs[] = {
-    {"rg", "Install ripgrep; the search and glob tools need it."},
-    {"git", "Install git; isolated subagents need it."},
+    void *fiber;
 };
 
 /* Takes `message`. */
-static void note(struct examination *e, const char *section, const char *status, char *message,
-                 const char *advice) {
-    cJSON *finding = json_object("section", json_string(section), "status", json_string(status), "message",
+static void note(struct checkup *c, const char *status, char *message, const char *advice) {
+    cJSON *finding = json_object("section", json_string(c->section), "status", json_string(status), "message",
                                  json_string(message), "advice", json_string(advice));
-    scrub_json(e->guard.root ? &e->guard : NULL, finding);
-    json_push(e->findings, finding);
+    scrub_json(c->guard.root ? &c->guard : NULL, finding);
+    json_push(c->findings, finding);
     free(message);
 }
 
-static void show_settings(struct examination *e) {
+static void show_settings(struct checkup *c) {
+    const struct settings *settings = &c->project->settings;
     AUTO_FREE char *own = paths_config("settings.json");
-    AUTO_JSON cJSON *values = json_copy(e->project->settings.values);
+    AUTO_JSON cJSON *values = json_copy(settings->values);
     scrub_for_report(values);
-    note(e, "Settings", "ok", xformat("%s%s", own, file_exists(own) ? "" : " (absent; the defaults apply)"),
-         NULL);
+    note(c, "ok", xformat("%s%s", own, file_exists(own) ? "" : " (absent; the defaults apply)"), NULL);
     json_each (value, values) {
         AUTO_BUF(text);
         json_write(&text, value);
-        json_each (origin, json_get(e->project->settings.origins, value->string))
+        json_each (origin, json_get(settings->origins, value->string))
             buf_addf(&text, "  from %s", origin->valuestring);
-        note(e, "Settings", "info", xformat("%s = %s", value->string, text.data), NULL);
+        note(c, "info", xformat("%s = %s", value->string, text.data), NULL);
     }
-    vec_each (warning, &e->project->settings.warnings)
-        note(e, "Settings", "warn", xstrdup(*warning), NULL);
-    json_each (file, e->project->settings.untrusted)
-        note(e, "Settings", "warn",
+    vec_each (warning, &settings->warnings)
+        note(c, "warn", xstrdup(*warning), NULL);
+    json_each (file, settings->untrusted)
+        note(c, "warn",
              xformat("%s is not trusted, so only its restrictions apply", json_get_string(file, "path")),
              "The next send from the editor or a terminal asks whether you trust it.");
 }
 
 static void list_files(void *ctx) {
-    struct examination *e = ctx;
-    walk_list(&e->files, e->project->root, e->project->root);
+    struct checkup *c = ctx;
+    walk_list(&c->files, c->project->root, c->project->root);
 }
 
-static void show_set_up(struct examination *e) {
-    AUTO(strings_release) struct strings warnings = {0}, notes = {0};
-    struct guard guard = project_guard(e->project, e->cwd);
-    instructions_explain(&(struct sources){&guard, &warnings, .notes = &notes}, &e->files);
-    strings_add_list(&notes, &e->project->settings.notes);
-    strings_sort(&notes);
-    AUTO_FREE char *prefix = xformat("%s/", guard.root);
-    for (size_t i = 0; i < warnings.len + notes.len; i++) {
+static void note_each(struct checkup *c, const char *status, const struct strings *lines) {
+    vec_each (each, lines) {
         struct buf line = {0};
-        buf_add_replacing(&line, str_of(i < warnings.len ? warnings.items[i] : notes.items[i - warnings.len]),
-                          prefix, str_of(""));
-        note(e, "Instructions, skills and agents", i < warnings.len ? "warn" : "info", buf_detach(&line),
-             NULL);
+        buf_add_replacing(&line, str_of(*each), path_format("%s/", c->project->root).text, str_of(""));
+        note(c, status, buf_detach(&line), NULL);
     }
 }
 
-static void check_model(struct examination *e) {
+static void show_set_up(struct checkup *c, const char *cwd) {
+    AUTO(strings_release) struct strings warnings = {0}, notes = {0};
+    if (!c->project->places.too_broad)
+        fiber_work(list_files, c);
+    struct guard guard = project_guard(c->project, cwd);
+    instructions_explain(&(struct sources){&guard, &warnings, .notes = &notes}, &c->files);
+    strings_release(&c->files);
+    strings_add_list(&notes, &c->project->settings.notes);
+    strings_sort(&notes);
+    c->section = "Instructions, skills and agents";
+    note_each(c, "warn", &warnings);
+    note_each(c, "info", &notes);
+}
+
+static void check_model(struct checkup *c) {
+    const struct settings *settings = &c->project->settings;
     struct error err = {0};
-    AUTO_FREE char *name = model_default(&e->project->settings, &err);
-    struct model *model = name ? model_new(&e->project->settings, name, &err) : NULL;
-    if (!model) {
-        note(e, "Model", "error", xstrdup(err.message), NULL);
-        return;
-    }
-    AUTO_FREE char *small = model_small(&e->project->settings, name);
-    note(e, "Model", "ok", xformat("%s; the small model is %s", name, small), NULL);
-    if (!model->context)
-        note(e, "Model", "warn",
+    model_discover(settings, NULL, fiber_wake, fiber_self());
+    fiber_wait();
+    AUTO_FREE char *name = model_default(settings, &err);
+    struct model *model = name ? model_new(settings, name, &err) : NULL;
+    AUTO_FREE char *small = model ? model_small(settings, name) : NULL;
+    c->section = "Model";
+    if (model)
+        note(c, "ok", xformat("%s; the small model is %s", name, small), NULL);
+    else
+        note(c, "error", xstrdup(err.message), NULL);
+    if (model && !model->context)
+        note(c, "warn",
              xstrdup("Its context size is unknown, so a session is compacted only when it overflows"),
              "Give its `context` under `models` in the settings.");
     model_free(model);
 }
 
-static void check_store(struct examination *e) {
+static void check_store(struct checkup *c) {
     AUTO_FREE char *state = paths_state("");
     struct error err = {0};
+    c->section = "Store";
     if (file_make_folders(state, PRIVATE_FOLDER, &err) &&
         (access(state, W_OK) == 0 || error_errno(&err, "cannot write in %s", state)))
-        note(e, "Store", "ok", xformat("Sessions, logs and checkpoints are in %s", state), NULL);
+        note(c, "ok", xformat("Sessions, logs and checkpoints are in %s", state), NULL);
     else
-        note(e, "Store", "error", xstrdup(err.message), "Make it writable, or set XDG_STATE_HOME.");
+        note(c, "error", xstrdup(err.message), "Make it writable, or set XDG_STATE_HOME.");
 }
 
-static void finish(struct examination *e) {
-    e->on_done(e->ctx, e->findings);
-    project_close(&e->project);
-    cJSON_Delete(e->findings);
-    strings_release(&e->files);
-    free(e->cwd);
-    free(e);
-}
-
-static void check_next_program(struct examination *e);
-
-static void on_version(void *ctx, struct process_result *result) {
-    struct examination *e = ctx;
-    const struct program *program = &programs[e->programs_checked++];
-    if (result->code == 0)
-        note(e, "Programs", "ok", str_dup(str_first_line(buf_str(&result->out))), NULL);
+static void on_sandbox_probed(void *ctx, const char *cause, const char *remedy) {
+    struct checkup *c = ctx;
+    c->section = "Sandbox";
+    if (cause)
+        note(c, "warn", xformat("There is none, so every command asks first: %s", cause), remedy);
     else
-        note(e, "Programs", "error", xformat("%s does not run", program->name), program->advice);
-    check_next_program(e);
+        note(c, "ok", xformat("Commands run inside %s", confinement->name), NULL);
+    fiber_wake(c->fiber);
 }
 
-static void check_next_program(struct examination *e) {
-    if (e->programs_checked == COUNT(programs)) {
-        finish(e);
-        return;
-    }
-    char *argv[] = {(char *)programs[e->programs_checked].name, "--version", NULL};
-    process_start(
-        &(struct process_options){.argv = argv, .timeout_ms = 5000, .on_done = on_version, .ctx = e});
-}
-
-static void check_server(struct examination *e, const struct mcp_lease *lease) {
+static void check_server(struct checkup *c, const struct mcp_lease *lease) {
     const struct mcp_server *server = lease->subscription.server;
     AUTO_BUF(text);
     mcp_lease_summarize(lease, &text);
-    note(e, "MCP",
+    note(c,
          server->problem.kind          ? "error"
          : mcp_server_is_ready(server) ? "ok"
                                        : "warn",
          buf_detach(&text), NULL);
     if (streq(json_get_string(lease->entry, "placed"), "apart") && !json_get(lease->entry, "preset"))
-        note(e, "MCP", "info",
-             xstrdup("It starts in an empty folder, as its command could run the project's files"),
+        note(c, "info", xstrdup("It starts in an empty folder, as its command could run the project's files"),
              "If it must start in the project, and you trust that, give it `\"cwd\": \".\"`.");
     json_each (name, json_get(server->listing, "left_out"))
-        note(e, "MCP", "warn",
-             xformat("Its tool %s is left out: an x-mcp-header is invalid", name->valuestring), NULL);
+        note(c, "warn", xformat("Its tool %s is left out: an x-mcp-header is invalid", name->valuestring),
+             NULL);
 }
 
-static void on_servers_settled(void *ctx) {
-    struct examination *e = ctx;
-    vec_each (lease, &e->servers)
-        check_server(e, *lease);
-    mcp_leases_release(&e->servers);
-    check_next_program(e);
+static void check_servers(struct checkup *c) {
+    AUTO(mcp_leases_release) struct mcp_leases servers = {0};
+    mcp_leases_update(&servers, &c->guard, NULL);
+    mcp_leases_start(&servers, NULL);
+    mcp_leases_wait(&servers, SERVER_PATIENCE_MS, true, fiber_wake, fiber_self());
+    fiber_wait();
+    c->section = "MCP";
+    vec_each (lease, &servers)
+        check_server(c, *lease);
 }
 
-static void on_sandbox_probed(void *ctx, const char *cause, const char *remedy) {
-    struct examination *e = ctx;
-    if (cause)
-        note(e, "Sandbox", "warn", xformat("There is none, so every command asks first: %s", cause), remedy);
+static void check_program(struct checkup *c, char *name, const char *advice) {
+    struct process_options options = {(char *[]){name, "--version", NULL}, .timeout_ms = PROGRAM_PATIENCE_MS};
+    const struct process_result *result = process_await(&(struct process *){NULL}, options);
+    c->section = "Programs";
+    if (result->code == 0)
+        note(c, "ok", str_dup(str_first_line(buf_str(&result->out))), NULL);
     else
-        note(e, "Sandbox", "ok", xformat("Commands run inside %s", confinement->name), NULL);
-    mcp_leases_update(&e->servers, &e->guard, NULL);
-    mcp_leases_start(&e->servers, NULL);
-    mcp_leases_wait(&e->servers, SERVER_PATIENCE_MS, true, on_servers_settled, e);
+        note(c, "error", xformat("%s does not run", name), advice);
 }
 
-static void check_machine(struct examination *e) {
-    check_store(e);
-    e->guard = project_guard(e->project, e->project->root);
-    sandbox_probe(e->project, on_sandbox_probed, e);
-}
-
-static void on_discovered(void *ctx) {
-    check_model(ctx);
-    check_machine(ctx);
-}
-
-static void on_listed(void *ctx) {
-    struct examination *e = ctx;
-    show_set_up(e);
-    model_discover(&e->project->settings, NULL, on_discovered, e);
-}
-
-void checkup_start(const char *cwd, checkup_done_fn *on_done, void *ctx) {
+cJSON *checkup_run(const char *folder) {
+    AUTO_FREE char *cwd = path_resolve(NULL, folder);
     AUTO_FREE char *root = paths_project_root(cwd);
-    struct examination *e = NEW(struct examination, .cwd = path_resolve(NULL, cwd),
-                                .findings = cJSON_CreateArray(), .on_done = on_done, .ctx = ctx);
+    struct checkup c = {.section = "Backend", .findings = cJSON_CreateArray(), .fiber = fiber_self()};
     struct error err = {0};
-    note(e, "Backend", "ok", xformat("nvim-agent " AGENT_VERSION ", in the project %s", root), NULL);
-    e->project = project_open(cwd, &err);
-    if (e->project) {
-        show_settings(e);
-        if (e->project->places.too_broad)
-            defer(on_listed, e);
-        else
-            work_start(list_files, on_listed, e);
+    note(&c, "ok", xformat("nvim-agent " AGENT_VERSION ", in the project %s", root), NULL);
+    c.section = "Settings";
+    if ((c.project = project_open(cwd, &err))) {
+        show_settings(&c);
+        show_set_up(&c, cwd);
+        check_model(&c);
     } else {
-        note(e, "Settings", "error", xstrdup(err.message), "Nothing runs until this is fixed.");
-        e->project = project_open_fixed(root, NULL);
-        check_machine(e);
+        note(&c, "error", xstrdup(err.message), "Nothing runs until this is fixed.");
+        c.project = project_open_fixed(root, NULL);
     }
+    check_store(&c);
+    c.guard = project_guard(c.project, c.project->root);
+    sandbox_probe(c.project, on_sandbox_probed, &c);
+    fiber_wait();
+    check_servers(&c);
+    check_program(&c, "rg", "Install ripgrep; the search and glob tools need it.");
+    check_program(&c, "git", "Install git; isolated subagents need it.");
+    project_close(&c.project);
+    return c.findings;
 }

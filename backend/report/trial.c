@@ -1,10 +1,10 @@
-#include "report/trial.h"
+#include "report/checkup.h"
 
+#include "io/fiber.h"
 #include "project/project.h"
 #include "provider/completion.h"
 
 #include <math.h>
-#include <uv.h>
 
 #define SECRET_WORD "marigold"
 
@@ -15,12 +15,12 @@ struct trial {
     size_t calls;
     struct error error;
     cJSON *findings;
+    void *fiber;
 };
 
 static void note(struct trial *t, const char *status, const char *step, const char *message) {
-    AUTO_FREE char *text = xformat("%s: %s", step, message);
     json_push(t->findings, json_object("section", json_string("Live"), "status", json_string(status),
-                                       "message", json_string(text)));
+                                       "message", json_stringf("%s: %s", step, message)));
 }
 
 static const char *keep(struct trial *t, char *owned) {
@@ -70,6 +70,7 @@ static void on_done(void *ctx, const struct response *response) {
                                        .args = str_of("{}")});
         t->calls++;
     }
+    fiber_unpark(&t->fiber);
 }
 
 static bool said_the_word(const struct trial *t) {
@@ -86,19 +87,16 @@ static bool step(struct trial *t, const struct request *request, const char *nam
                                                     on_done, NULL};
     bool first = !t->calls;
     completion_start(request, &events, t);
-    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    fiber_park(&t->fiber);
     if (!t->error.kind && first && !t->calls)
         error_set(&t->error, ERROR_FAILED,
                   "the model made no call. Use a model and a server that can call tools");
-    bool meant = first || said_the_word(t);
-    note(t,
-         t->error.kind ? "error"
-         : meant       ? "ok"
-                       : "warn",
-         name,
-         t->error.kind ? t->error.message
-         : meant       ? "it works"
-                       : "accepted, but the answer is not the call's result");
+    if (t->error.kind)
+        note(t, "error", name, t->error.message);
+    else if (first || said_the_word(t))
+        note(t, "ok", name, "it works");
+    else
+        note(t, "warn", name, "accepted, but the answer is not the call's result");
     return !t->error.kind;
 }
 
@@ -123,16 +121,13 @@ static void converse(struct trial *t, const struct model *model, const char *eff
     note(t, "info", model->name, bill.data);
 }
 
-static void on_discovered(void *ctx) {
-}
-
-void trial_run(const char *name, cJSON *findings) {
+void checkup_try_model(const char *name, cJSON *findings) {
     struct trial t = {.findings = findings};
     AUTO_PROJECT *project = project_open(".", NULL);
     if (!project)
         return; /* the findings say why */
-    model_discover(&project->settings, name, on_discovered, NULL);
-    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    model_discover(&project->settings, name, fiber_wake, fiber_self());
+    fiber_wait();
     AUTO_FREE char *chosen = name ? xstrdup(name) : model_default(&project->settings, &t.error);
     struct model *model = chosen ? model_new(&project->settings, chosen, &t.error) : NULL;
     const char *effort = json_get_string(project->settings.values, "effort");

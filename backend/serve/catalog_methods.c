@@ -126,13 +126,8 @@ static cJSON *usage_of_turns(struct exchange *exchange) {
     return usage;
 }
 
-static void on_examined(void *fiber, const cJSON *findings) {
-    fiber_pass(fiber, findings);
-}
-
 static cJSON *doctor(struct exchange *exchange) {
-    checkup_start(exchange_string(exchange, "cwd"), on_examined, fiber_self());
-    return json_copy(fiber_wait());
+    return checkup_run(exchange_string(exchange, "cwd"));
 }
 
 const struct method catalog_methods[] = {

@@ -108,7 +108,7 @@ static void expand_templates(struct session *session, const struct sources *sour
         transcript_append(&session->transcript, buf_str(&reply));
 }
 
-static void add_system_prompt(struct session *session, const struct overview *overview) {
+static void add_system_prompt(struct session *session, struct str overview) {
     const struct document *document = &session_parse(session)->document;
     AUTO(strings_release) struct strings warnings = {0};
     struct sources sources = {&session->workspace.guard, .warnings = &warnings};
@@ -118,7 +118,7 @@ static void add_system_prompt(struct session *session, const struct overview *ov
     uname(&system);
     buf_addf(&prompt, "%s\nWorking directory: %s (%s)", data_get("prompts/system.md"), session->workspace.cwd,
              system.sysname);
-    overview_write(&prompt, overview, &session->workspace.guard);
+    buf_add(&prompt, overview);
     if (session->brief)
         buf_addf(&prompt, "\n\n%.*s", STR_ARGS(str_trim(str_of(session->brief))));
     instructions_add(&prompt, &sources);
@@ -153,21 +153,14 @@ size_t prepare_system_bytes(struct session *session, const struct document *docu
     return prompt.len;
 }
 
-static void read_overview(void *overview) {
-    overview_read(overview);
-}
-
 void prepare_system_prompt(struct task *task) {
-    const struct guard *guard = &task->session->workspace.guard;
+    const struct workspace *workspace = &task->session->workspace;
     if (has_system_prompt(&session_parse(task->session)->document))
         return;
-    AUTO(overview_release)
-    struct overview overview = {.root = xstrdup(guard->root), .cwd = xstrdup(guard->cwd)};
-    if (git_status_is_quick(guard->root))
-        overview_read(&overview);
-    else
-        fiber_work(read_overview, &overview);
-    add_system_prompt(task->session, &overview);
+    AUTO_BUF(overview);
+    bool is_alone = workspace->host->ops->show_prose && !workspace->parent; /* a headless prompt */
+    overview_add(&overview, &workspace->guard, is_alone);
+    add_system_prompt(task->session, buf_str(&overview));
 }
 
 void prepare_prompt(struct session *session, const char *prompt) {

@@ -254,21 +254,13 @@ static void gather_readable(struct places *places, const char *root, const struc
 }
 
 /* Paths are judged once resolved, so what `.env` links to must be secret under its own name. */
-static void add_top_secrets(struct places *places, const char *root) {
-    AUTO_STRINGS(names);
-    AUTO_CLOSE int fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    file_list_open(fd, &names);
-    vec_each (name, &names) {
-        AUTO_FREE char *target = places_is_secret_name(*name) ? path_resolve_in(root, *name) : NULL;
+static void add_linked_secrets(struct places *places) {
+    vec_each (name, places->top_secrets) {
+        AUTO_FREE char *target = path_resolve_in(places->root, *name);
         struct stat info;
-        if (!target || stat(target, &info) < 0 || !S_ISREG(info.st_mode))
-            continue;
-        if (!places_is_secret_name(path_name(target)))
+        if (!places_is_secret_name(path_name(target)) && stat(target, &info) == 0 && S_ISREG(info.st_mode))
             strings_add_once(&places->secret, target);
-        if (text_starts(*name, ".env"))
-            strings_add(&places->env_files, target);
     }
-    strings_sort(&places->env_files);
 }
 
 static void gather_secret(struct places *places, const char *root, const struct settings *settings) {
@@ -278,7 +270,7 @@ static void gather_secret(struct places *places, const char *root, const struct 
     add_once(&places->secret, paths_state(""));
     add_once(&places->secret, paths_cache(""));
     add_denied(places, &places->secret, "read:");
-    add_top_secrets(places, root);
+    add_linked_secrets(places);
     json_each (entry, json_at(settings->values, "sandbox", "deny_read"))
         add_once(&places->secret, path_resolve(root, entry->valuestring));
 }
@@ -327,9 +319,10 @@ static void gather_protected(const struct places *places, struct exceptions *int
 }
 
 void places_gather(struct places *places, const char *root, const struct strings *cwds,
-                   const struct settings *settings) {
+                   const struct strings *top_secrets, const struct settings *settings) {
     places->root = root;
     places->cwds = cwds;
+    places->top_secrets = top_secrets;
     places->settings = settings;
     places->denied_globs = denied_globs(settings);
     add_resolved(&places->hidden, listed("hidden"));
@@ -338,6 +331,7 @@ void places_gather(struct places *places, const char *root, const struct strings
     places->too_broad = path_within(home, root);
     gather_writable(places, root, settings);
     gather_secret(places, root, settings);
+
     aliases_add_mounted(&places->hidden, &places->secret, home, root);
     aliases_add(&places->aliases, &places->writable);
     aliases_add(&places->aliases, &places->secret);
@@ -362,7 +356,6 @@ void places_release(struct places *places) {
     strings_release(&places->live);
     strings_release(&places->writable);
     strings_release(&places->secret);
-    strings_release(&places->env_files);
     if (places->exceptions) {
         strings_release(&places->exceptions->readable);
         strings_release(&places->exceptions->protected);

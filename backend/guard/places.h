@@ -36,22 +36,22 @@ struct places {
      * strictly inside one of them is open. Files that are secret by their name come on top: see
      * secrets_is_path(). */
     struct strings secret;
-    struct strings env_files; /* the secret `.env*` at the top of the project */
     /* The `deny` rules about paths that have wildcards, which only a survey can turn into places; or NULL. */
     cJSON *denied_globs;
     bool too_broad;         /* the project is the home folder, or above it */
     struct aliases aliases; /* of all the above, and of the exceptions once those are known */
 
     const char *root;
-    const struct strings *cwds;
+    const struct strings *cwds, *top_secrets;
     const struct settings *settings;
     struct exceptions *exceptions;
 };
 
 /* Fills `places`, which must be empty, or else hide "/" so that what is readable is all that shows. `cwds`
- * are the folders below `root` in which the user works. It borrows the arguments. */
+ * are the folders below `root` in which the user works. `top_secrets` are the secret names in `root`. It
+ * borrows the arguments. */
 void places_gather(struct places *places, const char *root, const struct strings *cwds,
-                   const struct settings *settings);
+                   const struct strings *top_secrets, const struct settings *settings);
 /* They are gathered on first need, which takes hundreds of system calls, and a turn without calls has none.
  * Not for a worker. */
 const struct exceptions *places_exceptions(const struct places *places);

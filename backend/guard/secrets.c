@@ -198,9 +198,12 @@ void secrets_gather(struct strings *values, const struct places *places) {
     add_environment(values);
     add_token_files(values);
     add_json(values, places->settings->values);
-    vec_each (path, &places->env_files)
-        if (!provenance_is(PROVENANCE_MADE, places->root, provenance_digest(*path).text))
-            add_file(values, *path);
+    vec_each (name, places->top_secrets) {
+        AUTO_FREE char *path = path_join(places->root, *name);
+        if (text_starts(*name, ".env") &&
+            !provenance_is(PROVENANCE_MADE, places->root, provenance_digest(path).text))
+            add_file(values, path);
+    }
     json_each (rule, json_get(places->settings->values, "allow")) {
         AUTO_FREE char *path = places_rule_path(places->root, rule->valuestring, "secret:");
         if (path)

@@ -18,7 +18,6 @@
 
 enum {
     MAX_TRACKED = 10000, /* to look at more files would hold up the first send */
-    QUICK_TRACKED = 300,
     FILES_PER_THREAD = 1000,
     MAX_HASHED_BYTES = 4 << 20, /* in all; after a copy, every file has a new time */
     FILE_COST_BYTES = 4 << 10,
@@ -238,10 +237,6 @@ void git_status_read(struct git_status *status, const char *root) {
     struct str last = find_commit(git, in_reftable ? buf_str(&commit) : str_of(head), id);
     status->complete = add_unstaged(&status->unstaged, &index, root);
     status->complete &= (last.len || !in_reftable) && add_staged(&status->staged, &index, git, last);
-}
-
-bool git_status_is_quick(const char *root) {
-    return git_index_count(root) <= QUICK_TRACKED;
 }
 
 void git_status_release(struct git_status *status) {

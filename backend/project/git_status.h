@@ -13,8 +13,6 @@ struct git_status {
 
 /* Fills a status that is all zeros. It blocks. */
 void git_status_read(struct git_status *status, const char *root);
-/* Whether that takes less time than starting a worker for it is worth. */
-bool git_status_is_quick(const char *root);
 void git_status_release(struct git_status *status);
 
 /* Its `branch` alone, which is quick. The caller frees it. */

@@ -1,7 +1,6 @@
 #include "project/ignore.h"
 
 #include "base/file.h"
-#include "base/map.h"
 #include "base/path.h"
 #include "base/utf8.h"
 #include "config/gitconfig.h"
@@ -41,7 +40,6 @@ static void add_rules(struct ignore *ignore, int folder, const char *name, size_
     if (fd < 0 || !file_read_fd(fd, name, MAX_RULES_BYTES, &text, NULL))
         return;
     struct str rest = buf_str(&text);
-    ignore->digest = map_hash(ignore->digest, rest);
     str_skip(&rest, UTF8_BOM);
     str_each (line, rest, '\n')
         add_rule(ignore, line, prefix_len);
@@ -50,23 +48,22 @@ static void add_rules(struct ignore *ignore, int folder, const char *name, size_
 void ignore_init(struct ignore *ignore, const char *root) {
     AUTO_FREE char *users = git_user_rules("core.excludesfile", "ignore");
     AUTO_FREE char *git = git_common_folder(root);
-    *ignore = (struct ignore){.root = root, .digest = 1};
+    *ignore = (struct ignore){.root = root};
     add_rules(ignore, AT_FDCWD, users, 0);
     add_rules(ignore, AT_FDCWD, path_format("%s%s/info/exclude", git ? git : root, git ? "" : "/.git").text,
               0);
 }
 
-struct ignore_mark ignore_enter(struct ignore *ignore, int folder, size_t prefix_len) {
-    struct ignore_mark mark = {ignore->rules.len, ignore->digest};
+size_t ignore_enter(struct ignore *ignore, int folder, size_t prefix_len) {
+    size_t mark = ignore->rules.len;
     if (folder >= 0)
         add_rules(ignore, folder, ".gitignore", prefix_len);
     return mark;
 }
 
-void ignore_leave(struct ignore *ignore, struct ignore_mark mark) {
-    while (ignore->rules.len > mark.rules)
+void ignore_leave(struct ignore *ignore, size_t mark) {
+    while (ignore->rules.len > mark)
         free(ignore->rules.items[--ignore->rules.len].pattern);
-    ignore->digest = mark.digest;
 }
 
 static bool is_excluded(const struct ignore *ignore, const char *path, bool is_folder) {
@@ -94,7 +91,7 @@ enum ignoring ignore_judge(struct ignore *ignore, const char *path, bool is_fold
 }
 
 bool ignore_covers(struct ignore *ignore, const char *path) {
-    struct ignore_mark mark = {ignore->rules.len, ignore->digest};
+    size_t mark = ignore->rules.len;
     enum ignoring verdict = IGNORE_NOTHING;
     for (struct str rest = str_of(path), name; *path != '/' && str_next(&rest, '/', &name);) {
         AUTO_FREE char *above = xformat("%s/%.*s", ignore->root, STR_ARGS(str_between(path, name.data)));
@@ -108,7 +105,7 @@ bool ignore_covers(struct ignore *ignore, const char *path) {
 }
 
 void ignore_release(struct ignore *ignore) {
-    ignore_leave(ignore, (struct ignore_mark){0});
+    ignore_leave(ignore, 0);
     vec_release(&ignore->rules);
     strings_release(&ignore->tracked);
 }

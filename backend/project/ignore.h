@@ -4,8 +4,6 @@
 
 #include "base/buf.h"
 
-#include <stdint.h>
-
 enum ignoring {
     IGNORE_NOTHING,
     IGNORE_UNTRACKED, /* an ignored folder with tracked files in it */
@@ -16,22 +14,16 @@ enum ignoring {
 struct ignore {
     const char *root;
     VEC(struct ignore_rule) rules;
-    uint64_t digest; /* differs if the rules do */
     struct strings tracked;
     bool index_read;
 };
 
-/* What ignore_leave() goes back to. */
-struct ignore_mark {
-    size_t rules;
-    uint64_t digest;
-};
-
 /* Starts with the user's and the repository's own excludes. Borrows `root`. */
 void ignore_init(struct ignore *ignore, const char *root);
-/* Adds the `.gitignore` of an open folder, whose entries' paths all start with `prefix_len` same bytes. */
-struct ignore_mark ignore_enter(struct ignore *ignore, int folder, size_t prefix_len);
-void ignore_leave(struct ignore *ignore, struct ignore_mark mark);
+/* Adds the `.gitignore` of an open folder, whose entries' paths all start with `prefix_len` same bytes.
+ * Returns what ignore_leave() goes back to. */
+size_t ignore_enter(struct ignore *ignore, int folder, size_t prefix_len);
+void ignore_leave(struct ignore *ignore, size_t mark);
 /* `parent` is how the folder above it was judged. */
 enum ignoring ignore_judge(struct ignore *ignore, const char *path, bool is_folder, enum ignoring parent);
 /* For one file, outside any walk: enters each folder above it. */

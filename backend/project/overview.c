@@ -4,6 +4,8 @@
 #include "base/path.h"
 #include "base/utf8.h"
 
+#include "io/fiber.h"
+#include "project/git_status.h"
 #include <fcntl.h>
 #include <time.h>
 
@@ -13,9 +15,15 @@ enum {
     NAMES_BYTES = 210
 };
 
-void overview_read(struct overview *o) {
-    AUTO(strings_release) struct strings files = {0};
-    AUTO(strings_release) struct strings folders = {0};
+struct overview {
+    char *root, *cwd;
+    struct git_status git;
+    struct strings names; /* in `cwd`; a folder's ends in a slash */
+};
+
+static void read_overview(void *ctx) {
+    struct overview *o = ctx;
+    AUTO(strings_release) struct strings files = {0}, folders = {0};
     AUTO_CLOSE int fd = open(o->cwd, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     git_status_read(&o->git, o->root);
     file_list_kinds(fd, &files, &folders);
@@ -24,7 +32,7 @@ void overview_read(struct overview *o) {
     /* Folders first, as they say most of a project if the list is cut. */
     vec_each (name, &folders)
         if (**name != '.')
-            strings_take(&o->names, xformat("%s/", *name));
+            strings_addf(&o->names, "%s/", *name);
     vec_each (name, &files)
         if (**name != '.')
             strings_add(&o->names, *name);
@@ -53,21 +61,22 @@ static size_t add_list(struct buf *out, const char *title, const struct strings 
     return LESSER(list.len, room);
 }
 
-void overview_write(struct buf *out, const struct overview *o, const struct guard *guard) {
+void overview_add(struct buf *out, const struct guard *guard, bool may_block) {
+    AUTO_FREE char *root = xstrdup(guard->root), *cwd = xstrdup(guard->cwd);
+    struct overview o = {root, .cwd = cwd};
+    if (may_block)
+        read_overview(&o);
+    else
+        fiber_work(read_overview, &o);
     char date[16];
     strftime(date, sizeof date, "%F", localtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
-    buf_addf(out, "\nAt the start, on %s: %s", date, o->git.branch ? "git branch " : "no git");
-    utf8_add_excerpt(out, str_of(o->git.branch), 60);
-    if (o->git.branch && !o->git.complete)
+    buf_addf(out, "\nAt the start, on %s: %s", date, o.git.branch ? "git branch " : "no git");
+    utf8_add_excerpt(out, str_of(o.git.branch), 60);
+    if (o.git.branch && !o.git.complete)
         buf_adds(out, "; ask git for its changes");
-    size_t used = add_list(out, "Staged", &o->git.staged, o->root, STAGED_BYTES, guard);
-    add_list(out, "Unstaged or new", &o->git.unstaged, o->root, CHANGED_BYTES - used, guard);
-    add_list(out, "Here", &o->names, o->cwd, NAMES_BYTES, guard);
-}
-
-void overview_release(struct overview *o) {
-    free(o->root);
-    free(o->cwd);
-    git_status_release(&o->git);
-    strings_release(&o->names);
+    size_t used = add_list(out, "Staged", &o.git.staged, o.root, STAGED_BYTES, guard);
+    add_list(out, "Unstaged or new", &o.git.unstaged, o.root, CHANGED_BYTES - used, guard);
+    add_list(out, "Here", &o.names, o.cwd, NAMES_BYTES, guard);
+    git_status_release(&o.git);
+    strings_release(&o.names);
 }

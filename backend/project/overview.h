@@ -3,16 +3,7 @@
 #pragma once
 
 #include "guard/policy.h"
-#include "project/git_status.h"
 
-struct overview {
-    char *root, *cwd; /* owned; set these two, and leave the rest zero */
-    struct git_status git;
-    struct strings names; /* in `cwd`; a folder's ends in a slash */
-};
-
-/* It blocks, so call it on a worker unless git_status_is_quick(). */
-void overview_read(struct overview *overview);
-/* Adds a few short lines, with only the names that the guard lets the model see. */
-void overview_write(struct buf *out, const struct overview *overview, const struct guard *guard);
-void overview_release(struct overview *overview);
+/* Adds a few short lines, with only the names that the guard lets the model see. It waits for a worker,
+ * unless it `may_block`, which spares a process that has nothing else to do the start of its threads. */
+void overview_add(struct buf *out, const struct guard *guard, bool may_block);

@@ -1,10 +1,18 @@
 #include "project/project.h"
 
+#include "base/file.h"
 #include "base/path.h"
 #include "config/paths.h"
 #include "guard/secrets.h"
+#include "io/fiber.h"
 #include "io/search_path.h"
 #include "io/work.h"
+#include <fcntl.h>
+#include <sys/stat.h>
+
+enum {
+    LARGE_FOLDER_BYTES = 32 << 10
+};
 
 struct survey_waiter {
     callback_fn *on_done;
@@ -25,6 +33,7 @@ static struct project *hold(const char *root) {
     }
     struct project *project =
         NEW(struct project, .root = xstrdup(root), .holders = 1, .sought = cJSON_CreateArray());
+    project->top.path = project->root;
     project->survey = survey_new(project->root);
     vec_push(&projects, project);
     return project;
@@ -43,15 +52,48 @@ void project_close(struct project **held) {
     strings_release(&project->secret_values);
     findings_release(&project->found);
     strings_release(&project->cwds);
+    strings_release(&project->top.secrets);
     survey_free(project->survey);
     cJSON_Delete(project->sought);
     vec_release(&project->waiters);
     free(project);
 }
 
+static bool is_current(const struct top_folder *top) {
+    return top->settled_ns && top->settled_ns == survey_settled_ns(top->path);
+}
+
+static void list_top(void *ctx) {
+    struct top_folder *top = ctx;
+    AUTO_STRINGS(names);
+    AUTO_CLOSE int fd = open(top->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    top->settled_ns = survey_settled_ns(top->path);
+    file_list_open(fd, &names);
+    strings_release(&top->secrets);
+    vec_each (name, &names)
+        if (places_is_secret_name(*name))
+            strings_add(&top->secrets, *name);
+    strings_sort(&top->secrets);
+}
+
+struct project *project_prepare(const char *cwd) {
+    AUTO_FREE char *root = paths_project_root(cwd);
+    struct project *project = hold(root);
+    struct top_folder fresh = {.path = project->root};
+    struct stat info;
+    if (stat(root, &info) == 0 && info.st_size > LARGE_FOLDER_BYTES && !is_current(&project->top)) {
+        fiber_work(list_top, &fresh);
+        strings_release(&project->top.secrets);
+        project->top = fresh;
+    }
+    return project;
+}
+
 static void apply_settings(struct project *project) {
+    if (!is_current(&project->top))
+        list_top(&project->top);
     places_release(&project->places);
-    places_gather(&project->places, project->root, &project->cwds, &project->settings);
+    places_gather(&project->places, project->root, &project->cwds, &project->top.secrets, &project->settings);
     vec_each (folder, &project->places.writable)
         search_path_bar(*folder);
     strings_release(&project->secret_values);

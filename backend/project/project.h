@@ -18,7 +18,12 @@ struct project {
     size_t holders;
     bool fixed;          /* its settings come from no file */
     struct strings cwds; /* the folders that it has been opened from */
-    cJSON *sought;       /* see project_look_for() */
+    struct top_folder {
+        char *path;
+        int64_t settled_ns;
+        struct strings secrets; /* the names in it that are secret */
+    } top;
+    cJSON *sought; /* see project_look_for() */
     /* The worker's: */
     struct survey *survey;
     struct strings autorun;
@@ -33,6 +38,9 @@ struct project {
 /* The project that `cwd` is in, with its settings read afresh. NULL if they are invalid; those who hold the
  * project then keep the settings that it had. */
 struct project *project_open(const char *cwd, struct error *err);
+/* Before that: if the project's top folder has thousands of names, waits while a worker lists them. Returns a
+ * hold on the project, for project_close(). All else that opening it reads is of a fixed size. */
+struct project *project_prepare(const char *cwd);
 /* The project at `root`, with a copy of these values in place of its settings files, for as long as it is
  * held. With NULL it has no settings until the next project_open(). If it is held already, it stays as it is.
  */

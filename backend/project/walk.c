@@ -18,8 +18,7 @@ bool walk_into(const struct walk_entry *parent, enum ignoring ignoring) {
     AUTO(strings_release) struct strings files = {0}, folders = {0};
     file_list_kinds(folder, &files, &folders);
     size_t prefix_len = *parent->relative ? strlen(parent->relative) + 1 : 0;
-    struct ignore_mark mark =
-        ignore_enter(parent->ignore, strings_has(&files, ".gitignore") ? folder : -1, prefix_len);
+    size_t mark = ignore_enter(parent->ignore, strings_has(&files, ".gitignore") ? folder : -1, prefix_len);
     struct walk_entry entry = *parent;
     entry.folder = folder;
     entry.around = ignoring;

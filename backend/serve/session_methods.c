@@ -22,7 +22,11 @@ static cJSON *open_session(struct exchange *exchange, struct session *session) {
     if (session->task)
         return NULL;
     asides_abandon(session, "title"); /* it would be written into the mere head of the text */
-    if (exchange_load(exchange, session, "head", &err) && session_configure(session, &err)) {
+    bool loaded = exchange_load(exchange, session, "head", &err);
+    AUTO_PROJECT *prepared = loaded ? project_prepare(session->user_cwd) : NULL;
+    if (!is_idle(exchange))
+        return NULL;
+    if (prepared && session_configure(session, &err)) {
         detach_visit(exchange->buffer);
         session_discover_model(session);
         if (!is_idle(exchange))

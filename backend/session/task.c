@@ -126,7 +126,8 @@ static enum consent ask_for_trust(struct task *task, const cJSON *file) {
 static bool configure(struct task *task, struct error *err) {
     struct session *session = task->session;
     struct workspace *workspace = &session->workspace;
-    while (session_configure(session, err)) {
+    AUTO_PROJECT *prepared = project_prepare(session->user_cwd);
+    while (prepared && session_configure(session, err)) {
         const cJSON *file = session->dry || workspace->parent ? NULL : approval_untrusted(workspace);
         enum consent consent = file ? ask_for_trust(task, file) : CONSENT_WITHDRAWN;
         if (consent == CONSENT_WITHDRAWN)

@@ -38,6 +38,21 @@ describe("the sessions of a project", function()
     assert.is_true(inotify_watches(backend.process.pid) < 10)
   end)
 
+  it("know the secrets in a top folder of thousands of names, as these come and go", function()
+    local world = World.new()
+    for i = 1, 2000 do
+      assert(io.open(world:path("a-rather-long-name-" .. i), "w")):close()
+    end
+    local backend = Backend.start(world)
+    for session, value in ipairs({ "Zq81first7Kx", "Zq81second7Kx" }) do
+      world:write(".env." .. session, "PASSWORD=" .. value)
+      world:write("notes.txt", "It is " .. value)
+      world.provider:script({ scripted.call("read", { path = "notes.txt" }), "Done." })
+      assert(backend:call("turn/send", backend:document("# @user\n\nGo.", session)))
+      assert.matches("It is [secret]", backend.texts[session], 1, true)
+    end
+  end)
+
   it("look among the packages again once git is told of a repository there", function()
     local world = World.new({ git = true })
     world:write("node_modules/p/q/a", "")

@@ -92,25 +92,15 @@ static void put_rules(const char *path) {
 }
 
 /* Adds every path to `all`, and those that we ignore to `ignored`. */
-static void walk(struct ignore *ignore, const char *prefix, enum ignoring parent, struct buf *all,
-                 struct buf *ignored) {
-    AUTO(strings_release) struct strings names = {0};
-    AUTO_CLOSE int folder = open(*prefix ? prefix : ".", O_RDONLY);
-    struct ignore_mark mark = ignore_enter(ignore, folder, strlen(prefix));
-    file_list_open(folder, &names);
-    vec_each (name, &names) {
-        AUTO_FREE char *path = xformat("%s%s", prefix, *name);
-        AUTO_FREE char *inside = xformat("%s/", path);
-        if (streq(path, ".git"))
-            continue;
-        enum ignoring verdict = ignore_judge(ignore, path, file_is_folder(path), parent);
-        buf_addf(all, "%s\n", path);
-        if (verdict == IGNORE_ALL)
-            buf_addf(ignored, "%s\n", path);
-        if (file_is_folder(path))
-            walk(ignore, inside, verdict, all, ignored);
-    }
-    ignore_leave(ignore, mark);
+static bool judge_all(void *ctx, const struct walk_entry *entry) {
+    struct buf **lists = ctx;
+    if (streq(entry->relative, ".git"))
+        return true;
+    enum ignoring verdict = walk_judge(entry);
+    buf_addf(lists[0], "%s\n", entry->relative);
+    if (verdict == IGNORE_ALL)
+        buf_addf(lists[1], "%s\n", entry->relative);
+    return !entry->is_folder || walk_into(entry, verdict);
 }
 
 static void ignores_what_git_ignores(void **state) {
@@ -127,7 +117,7 @@ static void ignores_what_git_ignores(void **state) {
         put_rules(".gitignore");
         put_rules("a/.gitignore");
         ignore_init(&ignore, guard.root);
-        walk(&ignore, "", IGNORE_NOTHING, &all, &ours);
+        walk_project(&ignore, judge_all, (struct buf *[]){&all, &ours});
         put("~/paths", all.data);
         run("git check-ignore --stdin <~/paths", &gits);
         if (!streq(buf_cstr(&ours), buf_cstr(&gits)))

@@ -136,7 +136,7 @@ static bool add_view(struct strings *argv, const struct guard *guard, const char
     AUTO(places_release) struct places places = {0};
     AUTO(mounts_release) struct mounts wanted = {0}, mounts = {0};
     strings_add(&places.hidden, "/");
-    places_gather(&places, guard->root, &(struct strings){0}, guard->settings);
+    places_gather(&places, guard->root, &(struct strings){0}, guard->places->top_secrets, guard->settings);
     if (places_covers_closed(&places, guard->root) || places_find(&places.secret, guard->root))
         return error_set(err, ERROR_SETUP, "a jail in %s would show too much: start it in a project",
                          guard->root);

@@ -60,9 +60,10 @@ int command_branch(int argc, char **argv) {
     int ids = options_parse(argc, argv, NULL, {"session", .value = &name}, {"json", .is_set = &json}) - 1;
     bool lists = ids == 0 && streq(argv[1], "list"), switches = ids == 1 && !json && streq(argv[1], "switch"),
          compares = (ids == 1 || ids == 2) && streq(argv[1], "diff");
+    if (!name || !(lists || switches || compares))
+        return command_usage("branch");
     struct terminal terminal;
-    int code = name && (lists || switches || compares) ? terminal_open_existing(&terminal, name)
-                                                       : command_usage("branch");
+    int code = terminal_open_existing(&terminal, name);
     if (code)
         return code;
     AUTO_TASK(task, terminal.session);

@@ -10,9 +10,10 @@ int command_rewind(int argc, char **argv) {
     const char *name = NULL;
     int words = options_parse(argc, argv, NULL, {"session", .value = &name}, {"to", .value = &target.to},
                               {"undo", .is_set = &target.undo}, {"force", .is_set = &target.force});
+    if (words || !name || target.undo != !target.to)
+        return command_usage("rewind");
     struct terminal terminal;
-    int code = words || !name || target.undo != !target.to ? command_usage("rewind")
-                                                           : terminal_open_existing(&terminal, name);
+    int code = terminal_open_existing(&terminal, name);
     if (code)
         return code;
     AUTO_TASK(task, terminal.session);

@@ -338,14 +338,14 @@ void places_gather(struct places *places, const char *root, const struct strings
     aliases_add(&places->aliases, &places->hidden);
 }
 
-const struct exceptions *places_exceptions(const struct places *known) {
-    struct places *places = (struct places *)known; /* to its readers they have been there all along */
+const struct exceptions *places_exceptions(const struct places *places) {
+    struct places *growing = (struct places *)places; /* to its readers they have been there all along */
     if (!places->exceptions) {
-        places->exceptions = xzalloc(sizeof *places->exceptions);
-        gather_readable(places, places->root, places->settings);
+        growing->exceptions = xzalloc(sizeof *places->exceptions);
+        gather_readable(growing, places->root, places->settings);
         gather_protected(places, places->exceptions);
-        aliases_add(&places->aliases, &places->exceptions->protected);
-        aliases_add(&places->aliases, &places->exceptions->readable);
+        aliases_add(&growing->aliases, &places->exceptions->protected);
+        aliases_add(&growing->aliases, &places->exceptions->readable);
     }
     return places->exceptions;
 }

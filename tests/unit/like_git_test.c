@@ -91,7 +91,7 @@ static void put_rules(const char *path) {
     put(path, buf_cstr(&text));
 }
 
-/* Adds every path to `all`, and those that we ignore to `ignored`. */
+/* Adds every path to the first of two lists, and those that we ignore to the second. */
 static bool judge_all(void *ctx, const struct walk_entry *entry) {
     struct buf **lists = ctx;
     if (streq(entry->relative, ".git"))

@@ -61,6 +61,18 @@ describe(":AgentRewind", function()
     assert.equal("1\ntwo\n3\nfour\n5", editor:text(1))
   end)
 
+  it("keeps the window of a file that it removes, and leaves the cursor on the prompt's words", function()
+    local world = R.world({ ["a.txt"] = LINES })
+    local editor = world:editor({ args = { "a.txt" }, height = 50 }):keys(":Agent<CR><Esc>")
+    send(world, editor, "Copy @a.txt", R.bash("cp a.txt new.txt"))
+    editor:keys("<C-w>p:edit new.txt<CR><C-w>p:AgentRewind<CR>"):wait_screen("remove    new.txt")
+    editor:keys("<CR>"):wait(function()
+      return editor:request("nvim_get_current_line") == "Copy @a.txt"
+    end, "the cursor to reach the prompt")
+    assert.same({ false, "one two three four five" }, windows(editor)[1])
+    assert.equal(0, editor:lua("return vim.fn.bufloaded('new.txt')"))
+  end)
+
   it("changes nothing if the preview is closed", function()
     local world, editor = after_two_turns()
     local text, files = editor:text(), R.files(world)

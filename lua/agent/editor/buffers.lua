@@ -2,6 +2,7 @@
 local changed = require("agent.ui.changed")
 local patch = require("agent.util.patch")
 local sessions = require("agent.session")
+local window = require("agent.ui.window")
 
 local api = vim.api
 
@@ -83,12 +84,13 @@ function M.reload()
   end
 end
 
---- Closes the buffers of files that a rewind removed.
+--- Closes the buffers of files that a rewind removed, but not their windows.
 ---@param params { paths: string[] }
 function M.close(params)
   for _, buf in ipairs(file_buffers()) do
     if is_saved(buf) and vim.list_contains(params.paths, resolve(api.nvim_buf_get_name(buf))) then
-      vim.cmd.bdelete(buf)
+      vim.tbl_map(window.vacate, vim.fn.win_findbuf(buf))
+      vim.cmd("silent! bdelete " .. buf) -- 'bufhidden' may have done that
     end
   end
 end

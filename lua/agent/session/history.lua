@@ -74,6 +74,16 @@ function M.rerun(session)
   notify.confirm(("Run this %s call again? It may overwrite later changes."):format(name), "Run again", run)
 end
 
+--- Takes the cursor from the attachments and markers that end a prompt to the end of its words, where typing is safe.
+---@param buf integer
+local function go_to_words(buf)
+  local row = vim.fn.line(".") - 1
+  while structure.marker(structure.line(buf, row)) do
+    row = select(2, structure.trim(buf, 0, (structure.region_at(buf, row) or { first = row }).first - 1))
+  end
+  vim.fn.cursor(structure.heading(structure.line(buf, row)) and 0 or row + 1, vim.v.maxcol)
+end
+
 --- Its preview comes as an approval; see agent.ui.diff.
 ---@param session agent.Session
 ---@param undo boolean
@@ -91,6 +101,7 @@ function M.rewind(session, undo)
     document.go_to_end(buf)
     if buf == vim.api.nvim_get_current_buf() then
       vim.cmd("normal! zb")
+      go_to_words(buf)
     end
     sessions.changed(session)
     edits.check(session)

@@ -31,8 +31,7 @@ function M.toggle()
   for _, session in ipairs(shown) do
     for _, win in ipairs(api.nvim_tabpage_list_wins(0)) do
       if vim.fn.winbufnr(win) == session.buf and not pcall(api.nvim_win_hide, win) then
-        local other = vim.fn.bufnr("#")
-        vim.cmd(vim.fn.buflisted(other) == 1 and not sessions.get(other) and "buffer #" or "enew")
+        window.vacate(win)
       end
     end
   end

@@ -92,6 +92,16 @@ function M.fork(session, name)
   end)
 end
 
+--- Shows the alternate file in `win`, or else an empty buffer.
+---@param win integer
+function M.vacate(win)
+  api.nvim_win_call(win, function()
+    local other = vim.fn.bufnr("#")
+    local is_file = other ~= vim.fn.bufnr() and vim.fn.buflisted(other) == 1 and not sessions.get(other)
+    vim.cmd(is_file and "silent! buffer #" or "silent! enew")
+  end)
+end
+
 --- Runs the backend in a terminal window.
 ---@param arguments string As the shell reads them
 function M.terminal(arguments)

@@ -26,7 +26,6 @@ struct checkup {
     struct strings files; /* the project's */
     const char *section;
     cJSON *findings;
-    void *fiber;
 };
 
 /* Takes `message`. */
@@ -117,14 +116,14 @@ static void check_store(struct checkup *c) {
         note(c, "error", xstrdup(err.message), "Make it writable, or set XDG_STATE_HOME.");
 }
 
-static void on_sandbox_probed(void *ctx, const char *cause, const char *remedy) {
-    struct checkup *c = ctx;
+static void check_sandbox(struct checkup *c) {
+    struct error err = {0};
     c->section = "Sandbox";
-    if (cause)
-        note(c, "warn", xformat("There is none, so every command asks first: %s", cause), remedy);
-    else
+    if (sandbox_probe(c->project, &err))
         note(c, "ok", xformat("Commands run inside %s", confinement->name), NULL);
-    fiber_wake(c->fiber);
+    else
+        note(c, "warn", xformat("There is none, so every command asks first: %s", err.message),
+             sandbox_remedy(err.message));
 }
 
 static void check_server(struct checkup *c, const struct mcp_lease *lease) {
@@ -168,7 +167,7 @@ static void check_program(struct checkup *c, char *name, const char *advice) {
 cJSON *checkup_run(const char *folder) {
     AUTO_FREE char *cwd = path_resolve(NULL, folder);
     AUTO_FREE char *root = paths_project_root(cwd);
-    struct checkup c = {.section = "Backend", .findings = cJSON_CreateArray(), .fiber = fiber_self()};
+    struct checkup c = {.section = "Backend", .findings = cJSON_CreateArray()};
     struct error err = {0};
     note(&c, "ok", xformat("nvim-agent " AGENT_VERSION ", in the project %s", root), NULL);
     c.section = "Settings";
@@ -182,8 +181,7 @@ cJSON *checkup_run(const char *folder) {
     }
     check_store(&c);
     c.guard = project_guard(c.project, c.project->root);
-    sandbox_probe(c.project, on_sandbox_probed, &c);
-    fiber_wait();
+    check_sandbox(&c);
     check_servers(&c);
     check_program(&c, "rg", "Install ripgrep; the search and glob tools need it.");
     check_program(&c, "git", "Install git; isolated subagents need it.");

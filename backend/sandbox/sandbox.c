@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "config/paths.h"
 #include "guard/secrets.h"
+#include "io/fiber.h"
 #include "io/search_path.h"
 #include "io/work.h"
 #include "sandbox/environment.h"
@@ -263,29 +264,13 @@ struct executor *sandbox_executor(struct sandbox *s, const struct sandbox_needs 
     return NULL;
 }
 
-/* Probing. */
-
-struct probe {
-    struct guard guard;
-    struct sandbox *sandbox;
-    sandbox_probe_fn *on_done;
-    void *ctx;
-};
-
-static void continue_probe(void *ctx) {
-    struct probe *probe = ctx;
-    struct error err = {0};
-    if (!sandbox_executor(probe->sandbox, &(struct sandbox_needs){.access = ACCESS_SANDBOX}, &err) &&
-        !err.kind)
-        return;
-    sandbox_free(probe->sandbox);
-    probe->on_done(probe->ctx, err.kind ? err.message : NULL, err.kind ? sandbox_remedy(err.message) : NULL);
-    free(probe);
-}
-
-void sandbox_probe(struct project *project, sandbox_probe_fn *on_done, void *ctx) {
-    struct probe *probe =
-        NEW(struct probe, project_guard(project, project->root), .on_done = on_done, .ctx = ctx);
-    probe->sandbox = sandbox_new(&probe->guard, &project->found, continue_probe, probe);
-    project_survey(project, continue_probe, probe);
+bool sandbox_probe(struct project *project, struct error *err) {
+    struct guard guard = project_guard(project, project->root);
+    project_survey(project, fiber_wake, fiber_self());
+    fiber_wait();
+    struct sandbox *s = sandbox_new(&guard, &project->found, fiber_wake, fiber_self());
+    while (!sandbox_executor(s, &(struct sandbox_needs){.access = ACCESS_SANDBOX}, err) && !err->kind)
+        fiber_wait();
+    sandbox_free(s);
+    return !err->kind;
 }

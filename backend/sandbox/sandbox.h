@@ -51,11 +51,8 @@ struct executor *sandbox_executor(struct sandbox *sandbox, const struct sandbox_
 /* Call it when a command has ended. */
 void sandbox_close_retired(struct sandbox *sandbox);
 
-/* `cause` and `remedy` are borrowed, and NULL if the sandbox works. */
-typedef void sandbox_probe_fn(void *ctx, const char *cause, const char *remedy);
-/* Starts a real sandbox and ends it. on_done runs exactly once, never before this returns; `project` must
- * last until then. */
-void sandbox_probe(struct project *project, sandbox_probe_fn *on_done, void *ctx);
+/* Starts a real sandbox and ends it. It waits (io/fiber.h). */
+bool sandbox_probe(struct project *project, struct error *err);
 
 /* Words for when it gets in the way (obstacles.c). */
 

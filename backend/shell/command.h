@@ -46,12 +46,13 @@ struct shell_command {
     struct shell_result result;
 
     struct {
-        bool suspect;           /* it can write to the project, and has not had its last inspection */
-        bool journaled;         /* we know what it writes */
-        struct strings written; /* see recorder_take_written() */
-        struct buf fetched;     /* see recorder_add_fetched() */
-        uint64_t due_ms;        /* once it has written an autorun file; else 0 */
-        bool paused;            /* for that */
+        bool suspect;   /* it can write to the project, and has not had its last inspection */
+        bool journaled; /* we know what it writes */
+        bool fetches_first, only_fetches; /* see guard/command_line.h */
+        struct strings written;           /* see recorder_take_written() */
+        struct buf fetched;               /* see recorder_add_fetched() */
+        uint64_t due_ms;                  /* once it has written an autorun file; else 0 */
+        bool paused;                      /* for that */
         struct approval approval;
     } inspection;
 
@@ -105,7 +106,7 @@ bool inspect_before(struct shell_command *c);
 bool inspect_after(struct shell_command *c);
 void inspect_while_running(struct shell_command *c);
 /* Call it just before a sandboxed command runs. */
-void inspection_save_baseline(struct shell_command *c);
+void inspection_prepare(struct shell_command *c);
 /* Takes over what its recorder has seen. */
 void inspection_consult_recorder(struct shell_command *c);
 /* Deals with the hazards that running commands have made: see hazards_disarm(). */

@@ -98,19 +98,19 @@ static void record(struct inspection *in, const char *path, const struct version
         ledger_add_turn(author.store, author.turn, NULL);
 }
 
-static void remark_on_secrets(struct inspection *in) {
+static void remark_on_secrets(struct inspection *in, bool is_own) {
     const struct guard *guard = &in->shell->workspace->guard;
     AUTO(strings_release) struct strings grantable = {0}, removed = {0};
     vec_each (path, &in->opened)
         if (!secrets_is_denied(guard, *path))
             strings_add(&grantable, *path);
-    remark(in, &grantable, "The sandbox hides ",
-           ": the command opened a stand-in, and any archive or output made from it is not real. ");
+    remark(in, &grantable, "The sandbox hides ", is_own ? ": the command" : ": a background job");
     if (grantable.len)
-        buf_addf(
-            &in->remarks,
-            "If it needs the file, retry with secret: \"%s\", which asks the user for the rule secret:%s.",
-            path_relative(grantable.items[0], guard->cwd), path_relative(grantable.items[0], guard->root));
+        buf_addf(&in->remarks,
+                 " opened a stand-in, and any archive or output made from it is not real. If it needs the "
+                 "file, retry with secret: \"%s\", which asks the user for the rule secret:%s.",
+                 path_relative(grantable.items[0], guard->cwd),
+                 path_relative(grantable.items[0], guard->root));
     vec_each (copy, &in->copies) {
         strings_add(&removed, copy->path);
         record(in, copy->path, &copy->refused, &copy->kept);
@@ -266,14 +266,15 @@ static void trace_secrets(void *ctx) {
 
 void inspection_consult_recorder(struct shell_command *c) {
     recorder_take_written(c->recorder, &c->inspection.written);
-    if (!c->inspection.fetched.len && command_line_fetches_first(&c->shell->workspace->guard, c->text))
+    if (c->inspection.fetches_first && !c->inspection.fetched.len)
         recorder_add_fetched(c->recorder, &c->inspection.fetched);
 }
 
 /* A running command may yet write to a file that it has opened, so its list is kept. */
 static void gather_activity(struct inspection *in) {
     struct activity *activity = &in->activity;
-    stand_ins_take_opened(&in->shell->sandbox->stand_ins, &in->opened);
+    if (in->shell->workspace)
+        stand_ins_take_opened(&in->shell->sandbox->stand_ins, &in->opened);
     if (!find_suspect(in->shell))
         strings_release(&in->opened);
     vec_each (each, &in->shell->commands) {
@@ -319,7 +320,7 @@ static void gather_project(struct inspection *in) {
     strings_add_list(&in->activity.places, &places_exceptions(&shell->project->places)->autorun);
     strings_add_list(&in->activity.uncovered, &shell->project->found.autorun);
     strings_add_list(&in->activity.protected, &shell->project->found.protected);
-    if (!intercept_is_possible()) {
+    if (shell->workspace && !intercept_is_possible()) {
         add_denied(in, &shell->project->found.denied);
         add_denied(in, &places_exceptions(&shell->project->places)->protected);
     }
@@ -340,16 +341,16 @@ static void warn_of_doubtful(const struct shell *shell) {
     workspace_warn_once(shell->workspace, &warnings);
 }
 
-/* With `is_own`, the command has ended or is paused. Otherwise what turns up is the work of jobs. */
+/* With `is_own`, the command has ended or is paused. Otherwise what turns up is the work of jobs. Once the
+ * shell is closed, changes are still put back, though nobody is told. */
 static bool inspect(struct shell_command *c, bool is_own) {
     struct shell *shell = c->shell;
     while (shell->inspecting)
-        if (!command_sleep(c, 0))
-            return false;
+        command_sleep(c, 0);
     shell->inspecting = true;
     AUTO(inspection_end) struct inspection in = {shell, .call = c->sandboxed ? c->call : NULL};
     in.activity.foreground = c->inspection.suspect && !c->request.job;
-    in.activity.only_fetched = is_own && command_line_only_fetches(&shell->workspace->guard, c->text);
+    in.activity.only_fetched = is_own && c->inspection.only_fetches;
     gather_activity(&in);
     if (in.activity.written.len)
         fiber_work(trace_secrets, &in);
@@ -358,7 +359,7 @@ static bool inspect(struct shell_command *c, bool is_own) {
         project_survey(shell->project, fiber_wake, fiber_self());
         fiber_wait();
     }
-    if (!shell->workspace)
+    if (!shell->workspace && !in.activity.any)
         return false;
     gather_project(&in);
     if (surveyed || shell->autorun.files.len || in.activity.uncovered.len)
@@ -366,7 +367,7 @@ static bool inspect(struct shell_command *c, bool is_own) {
     if (!shell->workspace)
         return false;
     warn_of_doubtful(shell);
-    remark_on_secrets(&in);
+    remark_on_secrets(&in, is_own);
     settle_put_back(&in, c);
     struct buf *remarks = is_own ? &c->result.remarks : &shell->news;
     if (in.remarks.len && (remarks->len < MAX_REMARKS_BYTES || (is_own && !c->run)))
@@ -448,9 +449,11 @@ void inspect_while_running(struct shell_command *c) {
 }
 
 /* The baseline's note is what the next process needs, should we be killed first: see struct activity. */
-void inspection_save_baseline(struct shell_command *c) {
+void inspection_prepare(struct shell_command *c) {
     struct shell *shell = c->shell;
     c->inspection.suspect = shell->workspace->guard.mode != MODE_READ_ONLY;
+    c->inspection.fetches_first = command_line_fetches_first(&shell->workspace->guard, c->text);
+    c->inspection.only_fetches = command_line_only_fetches(&shell->workspace->guard, c->text);
     c->inspection.journaled = recorder_has_journal(c->recorder);
     struct author author = {0};
     AUTO_STRINGS(calls);

@@ -39,12 +39,15 @@ static void silence(struct shell_command *c) {
     approval_interrupt(&c->inspection.approval);
     if (c->recorder)
         recorder_detach(c->recorder);
+    if (c->recorder && !c->run) {
+        inspection_consult_recorder(c);
+        recorder_end(c->recorder, NULL);
+        c->recorder = NULL;
+    }
 }
 
 static void free_command(struct shell_command *c) {
     silence(c);
-    if (c->recorder)
-        recorder_end(c->recorder, NULL);
     output_release(&c->output);
     buf_release(&c->unshown);
     buf_release(&c->result.output);
@@ -208,8 +211,7 @@ static void conclude(struct shell_command *c) {
     recorder_note_output(c->recorder, buf_str(&result->output), !result->code);
     recorder_end(c->recorder, on_recorded);
     while (c->recorder || awaits_answer(c))
-        if (!command_sleep(c, 0))
-            return;
+        command_sleep(c, 0);
     if (!c->sandboxed || !inspect_after(c))
         return;
     bool explained = c->denied || c->notes.len || result->undone;
@@ -298,7 +300,7 @@ static void start_run(struct shell_command *c, struct executor *executor, struct
                        &gate);
     if (c->sandboxed) {
         signing_open(c, &env);
-        inspection_save_baseline(c);
+        inspection_prepare(c);
     }
     ports_update(c->shell);
     if (guard->original && c->sandboxed && confinement == &confinement_bwrap) /* Seatbelt has no mounts */
@@ -336,6 +338,8 @@ static void run_to_end(struct shell_command *c) {
         command_sleep(c, 0);
     if (c->shell->workspace)
         conclude(c);
+    else if (c->inspection.suspect)
+        inspect_after(c);
     running_anywhere--;
 }
 

@@ -80,6 +80,23 @@ describe("what a command does to an autorun file", function()
     assert.equal(CONTENT, world:read(HOOK))
   end)
 
+  it("is put back when the session closes before a job's next inspection", function()
+    local world = tracked()
+    local plant = "until [ -e go ]; do sleep 0.01; done; echo changed | tee .nvim.lua "
+      .. HOOK
+      .. "; touch planted; sleep 600"
+    shell(world, {
+      { plant, background = true },
+      function()
+        world:write("go", "")
+        World.wait(function()
+          return world:exists("planted")
+        end, "the job")
+      end,
+    })
+    assert.same({ CONTENT, false }, { world:read(HOOK), world:exists(".nvim.lua") })
+  end)
+
   it("is put back while a long command runs, which does not notice if the change is kept", function()
     local world = tracked()
     local backend, asked = Backend.start(world), 0

@@ -21,7 +21,10 @@ const struct hook_verdict *prepare_hooks(struct task *task, const char *event, c
     static const struct hook_verdict silence;
     struct session *session = task->session;
     struct hooks *hooks = NULL;
-    if (session->dry || session->brief)
+    bool is_off = session->dry || session->brief || !json_get(session->workspace.settings.values, "hooks");
+    if (!is_off && session->workspace.host->file) /* they may read it */
+        task_save(task);
+    if (is_off || task_must_end(task))
         cJSON_Delete(input);
     else
         hooks = hooks_start(&session->workspace, event, input, on_verdict, fiber_self());

@@ -167,7 +167,7 @@ static void record_start(struct turn *turn, struct str prompt) {
         utf8_add_excerpt(&title, prompt, FALLBACK_TITLE_BYTES);
         json_set(session->workspace.store.meta, "title", json_str(buf_str(&title)));
         note_for_lists(turn); /* it is listed during its first turn too, and if that is killed */
-        store_save(&session->workspace.store, NULL);
+        session->workspace.meta_is_due = true;
     }
     cJSON *record = json_object("prompt", json_str(prompt), "model", json_string(session->model->name),
                                 "root", json_string(session->workspace.guard.root), "mode",

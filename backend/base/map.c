@@ -8,12 +8,22 @@ struct map_slot {
     void *value;
 };
 
-/* FNV-1a, with the high bits folded into the low ones that choose a slot. */
-uint64_t map_hash(uint64_t hash, struct str bytes) {
-    hash ^= 0xCBF29CE484222325;
-    for (size_t i = 0; i < bytes.len; i++)
-        hash = (hash ^ (unsigned char)bytes.data[i]) * 0x100000001B3;
+/* A word at a time, with the high bits folded into the low ones that choose a slot. */
+static uint64_t mix(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word) * 0x9E3779B97F4A7C15;
     return hash ^ hash >> 32;
+}
+
+uint64_t map_hash(uint64_t hash, struct str bytes) {
+    uint64_t word, tail = 0;
+    size_t at = 0;
+    for (; bytes.len - at >= sizeof word; at += sizeof word) {
+        memcpy(&word, bytes.data + at, sizeof word);
+        hash = mix(hash, word);
+    }
+    for (; at < bytes.len; at++)
+        tail = tail << 8 | (unsigned char)bytes.data[at];
+    return mix(mix(hash, tail), bytes.len + 1);
 }
 
 static struct map_slot *find(const struct map *map, const char *key, uint64_t hash) {

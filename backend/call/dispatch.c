@@ -19,14 +19,13 @@ enum {
     MAX_SUBJECT_BYTES = 200
 };
 
-/* Who has the call now. */
+/* What the call waits on, as far as a stop must know. */
 enum call_state {
-    CALL_PASSING,  /* the dispatcher, between any two of the others */
-    CALL_PLANNING, /* the tool */
+    CALL_PASSING,  /* nothing, or what ends soon anyway */
     CALL_HOOKED,   /* the hooks */
     CALL_ASKING,   /* the user */
     CALL_SCANNING, /* the scan */
-    CALL_RUNNING,  /* the tool */
+    CALL_WAITING,  /* the tool, in call_wait() */
 };
 
 struct dispatch {
@@ -34,10 +33,7 @@ struct dispatch {
     char *id, *name;
     cJSON *args;
     enum call_state state;
-    void *sleeper;                     /* its fiber, while that waits for the tool to finish */
-    void *stoppable;                   /* the same, while the tool is in call_wait() */
-    uint64_t started_ms;               /* 0 until it runs */
-    void (*resume)(struct call *call); /* set if a running call is to be judged again */
+    uint64_t started_ms; /* 0 until it runs */
     struct hooks *hooks;
     struct scan scan;
     struct buf doubt; /* why the hooks leave it to the user */
@@ -328,27 +324,6 @@ static bool admit(struct dispatch *d) {
                   "To search for the word, write \\[secret\\].");
 }
 
-/* Waits until the tool gives the call back. */
-static void lend_to_tool(struct dispatch *d, enum call_state state, void (*work)(struct call *call)) {
-    d->state = state;
-    d->resume = NULL;
-    d->call.fiber = fiber_self();
-    work(&d->call);
-    if (!d->call.tool->cancel && d->state != CALL_PASSING)
-        call_finish(&d->call);
-    if (d->state != CALL_PASSING) {
-        d->sleeper = fiber_self();
-        fiber_wait();
-    }
-}
-
-static void give_back(struct dispatch *d) {
-    if (d->sleeper)
-        defer(fiber_wake, d->sleeper);
-    d->sleeper = NULL;
-    d->state = CALL_PASSING;
-}
-
 /* Only a scan can tell what a tool of an MCP server or of the editor changes. */
 static void run_scanned(struct dispatch *d) {
     struct call *call = &d->call;
@@ -360,10 +335,11 @@ static void run_scanned(struct dispatch *d) {
     d->scan.by_editor = call->tool->in_editor;
     if (scans)
         scan_before(&d->scan, &author, true);
+    d->state = CALL_PASSING;
     if (workspace->stopping)
         call_fail(call, STOPPED);
     else
-        lend_to_tool(d, CALL_RUNNING, call->tool->start);
+        call->tool->start(call);
     if (scans && scan_after(&d->scan, &warnings))
         record_mark(call);
     workspace_warn_once(workspace, &warnings);
@@ -380,12 +356,8 @@ static void run_tool(struct dispatch *d) {
     if (call->action.effect == EFFECT_EXTERNAL && !call->action.read_only)
         run_scanned(d);
     else
-        lend_to_tool(d, CALL_RUNNING, call->tool->start);
-    while (d->resume) {
-        if (!judge(d))
-            return;
-        lend_to_tool(d, CALL_RUNNING, d->resume);
-    }
+        call->tool->start(call);
+    strings_add(&call->workspace->told_in_round, buf_cstr(&call->result));
     if (!call->tool->concurrent && call->action.effect != EFFECT_READ && call->action.effect != EFFECT_WRITE)
         live_reload(call->workspace->host);
     d->outcome.needs_approval |= call->needs_approval;
@@ -397,7 +369,7 @@ static bool may_run(struct dispatch *d) {
     if (!admit(d))
         return false;
     if (d->call.tool->plan && consult_guard(d) != DECISION_REFUSE)
-        lend_to_tool(d, CALL_PLANNING, d->call.tool->plan);
+        d->call.tool->plan(&d->call);
     fiber_yield(); /* the calls that start together are all in the log before one runs */
     bool hooked = d->call.workspace->tools.hooks && consult_guard(d) != DECISION_REFUSE;
     return (!hooked || run_hooks(d, false)) && judge(d);
@@ -405,6 +377,7 @@ static bool may_run(struct dispatch *d) {
 
 static void carry_out(struct dispatch *d, struct call_outcome *outcome) {
     struct call *call = &d->call;
+    call->fiber = fiber_self();
     vec_push(&call->workspace->calls, d);
     if (may_run(d))
         run_tool(d);
@@ -434,26 +407,6 @@ void dispatch_run_own(struct workspace *workspace, const struct tool *tool, cons
     carry_out(&d, outcome);
 }
 
-struct started {
-    struct dispatch d;
-    dispatch_done_fn *on_done;
-    void *ctx;
-};
-
-static void run_started(void *ctx) {
-    AUTO_FREE struct started *s = ctx;
-    AUTO_OUTCOME(outcome);
-    carry_out(&s->d, &outcome);
-    s->on_done(s->ctx, &outcome);
-}
-
-void dispatch_start(struct workspace *workspace, const char *id, const char *name, const cJSON *args,
-                    dispatch_done_fn *on_done, void *ctx) {
-    struct started *s = NEW(struct started, .on_done = on_done, .ctx = ctx);
-    dispatch_init(&s->d, workspace, id, name, args);
-    fiber_start(run_started, s);
-}
-
 void dispatch_stop(struct workspace *workspace) {
     if (workspace->stopping)
         return;
@@ -466,10 +419,8 @@ void dispatch_stop(struct workspace *workspace) {
             scan_abort(&d->scan);
         else if (d->state == CALL_HOOKED)
             workspace->tools.hooks->cancel(d->hooks);
-        else if (d->stoppable)
-            fiber_wake(d->stoppable);
-        else if (d->state != CALL_PASSING && d->call.tool->cancel)
-            d->call.tool->cancel(&d->call);
+        else if (d->state == CALL_WAITING)
+            fiber_wake(d->call.fiber);
     }
 }
 
@@ -490,34 +441,18 @@ bool dispatch_may_run_ahead(struct workspace *workspace, const char *name, const
 
 /* What a tool calls */
 
-void call_finish(struct call *call) {
-    struct dispatch *d = CONTAINER_OF(call, struct dispatch, call);
-    if (d->state == CALL_RUNNING)
-        strings_add(&call->workspace->told_in_round, buf_cstr(&call->result));
-    give_back(d);
-}
-
 void *call_wait(struct call *call) {
     struct dispatch *d = CONTAINER_OF(call, struct dispatch, call);
     if (call->workspace->stopping)
         return NULL;
-    d->stoppable = fiber_self();
+    d->state = CALL_WAITING;
     void *value = fiber_wait();
-    d->stoppable = NULL;
+    d->state = CALL_PASSING;
     return value;
 }
 
 bool call_rejudge(struct call *call) {
-    struct dispatch *d = CONTAINER_OF(call, struct dispatch, call);
-    bool allowed = judge(d);
-    d->state = allowed ? CALL_RUNNING : CALL_PASSING;
-    return allowed;
-}
-
-void call_judge_again(struct call *call, void (*resume)(struct call *call)) {
-    struct dispatch *d = CONTAINER_OF(call, struct dispatch, call);
-    d->resume = resume;
-    give_back(d);
+    return judge(CONTAINER_OF(call, struct dispatch, call));
 }
 
 bool call_fail(struct call *call, const char *format, ...) {
@@ -528,6 +463,5 @@ bool call_fail(struct call *call, const char *format, ...) {
     buf_addv(&call->result, format, args);
     va_end(args);
     CONTAINER_OF(call, struct dispatch, call)->outcome.failed = true;
-    call_finish(call);
     return false;
 }

@@ -26,11 +26,6 @@ void dispatch_run(struct workspace *workspace, const char *id, const char *name,
 void dispatch_run_own(struct workspace *workspace, const struct tool *tool, const char *purpose, cJSON *args,
                       struct call_outcome *outcome);
 
-typedef void dispatch_done_fn(void *ctx, struct call_outcome *outcome);
-
-/* The first, on a fiber of its own. on_done runs exactly once, never before this returns. */
-void dispatch_start(struct workspace *workspace, const char *id, const char *name, const cJSON *args,
-                    dispatch_done_fn *on_done, void *ctx);
 /* Brings every call to its end, and sets `workspace->stopping`, under which no new one runs. Safe to repeat.
  */
 void dispatch_stop(struct workspace *workspace);

@@ -120,5 +120,4 @@ void call_finish_with_image(struct call *call, const char *name, struct str byte
     }
     json_set(call->attributes, "image", json_string(asset.text));
     buf_addf(&call->result, "%s: %s, %zu bytes", name, asset_image_type(bytes), bytes.len);
-    call_finish(call);
 }

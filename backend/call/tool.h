@@ -58,15 +58,10 @@ struct tool {
     void (*amend)(struct call *call, struct str text);
     /* Does it. Much time may have passed since `plan`. */
     void (*start)(struct call *call);
-    /* Only for a tool that ends later than it returns, with call_finish() or call_fail(): brings that sooner.
-     */
-    void (*cancel)(struct call *call);
     /* Optional. Frees `state`, however far the call got. */
     void (*release)(struct call *call);
 };
 
-/* The call stays valid until the tool's current callback has returned to the loop. */
-void call_finish(struct call *call);
 /* Adds the message, on a line of its own, to the result so far. Returns false. */
 bool call_fail(struct call *call, const char *format, ...) PRINTF(2);
 /* As fiber_wait(), but gives NULL as soon as the turn is stopped. The tool then cancels what it waits for. */
@@ -79,9 +74,6 @@ const cJSON *call_ask(struct call *call, const char *topic, cJSON *params, uint6
 bool call_rejudge(struct call *call);
 /* Ends it with an image or a PDF, or fails if no provider would take that. */
 void call_finish_with_image(struct call *call, const char *name, struct str bytes);
-/* For a running call whose `action` has changed: the guard, and the user if need be, decide anew. Either
- * `resume` runs, later, or the call ends as refused. */
-void call_judge_again(struct call *call, void (*resume)(struct call *call));
 /* Shows output in the live tail. */
 void call_progress(struct call *call, struct str output);
 

@@ -67,7 +67,8 @@ bool workspace_open_store(struct workspace *workspace, const char *path, const c
     if (workspace->parent) /* an isolated subagent's own root is a passing copy */
         json_set(store->meta, "project", json_string(workspace_top(workspace)->guard.root));
     json_set(store->meta, "cwd", json_string(workspace->cwd));
-    return store_open(store, err) && (known || store_save(store, err));
+    workspace->meta_is_due = !known;
+    return store_open(store, err);
 }
 
 void workspace_limit(struct workspace *workspace, const cJSON *limits) {
@@ -98,6 +99,11 @@ int64_t workspace_log(struct workspace *workspace, const char *type, cJSON *fiel
         cJSON_Delete(fields);
         return -1;
     }
+    if (workspace->meta_is_due && !store_save(&workspace->store, err)) {
+        cJSON_Delete(fields);
+        return 0;
+    }
+    workspace->meta_is_due = false;
     if (!streq(type, "result")) /* which is scrubbed already */
         scrub_json(&workspace->guard, fields);
     json_set(fields, "turn", json_string(workspace->turn_id));

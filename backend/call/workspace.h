@@ -18,6 +18,7 @@ struct workspace {
     char *cwd;
     struct guard guard; /* `readable` is the store's place for long output */
     struct store store;
+    bool meta_is_due; /* the store's `meta` is to be saved before the next record of the log */
     struct toolset tools;
     struct strings mentioned; /* warnings and offers that are not to be repeated */
     struct strings dropped;   /* the guard's */

@@ -33,7 +33,7 @@ static void write_files(void *ctx) {
     AUTO_JSON cJSON *ledger = ledger_load(fork->original.folder);
     json_set(ledger, "rewinds", cJSON_CreateArray());
     if (store_save(store, err) && ledger_save(store->folder, ledger, err) &&
-        branches_copy(&fork->original, store->folder, err) &&
+        store_copy_file(&fork->original, BRANCHES_FILE, store->folder, err) &&
         store_copy_file(&fork->original, STORE_AUDIT, store->folder, err) && store_open(store, err) &&
         audit_append(store->audit, "fork", json_object("from", json_string(fork->original.id)), err))
         file_write(fork->path, buf_str(&fork->copy.text), PRIVATE_FILE, err);

@@ -105,12 +105,17 @@ static void write_out(struct session_file *file, struct str added) {
     file->known = look_at(file->path);
 }
 
-void session_file_append(struct session_file *file, struct str text) {
+static void append(struct session_file *file, struct str text, bool now) {
     bool writable = refresh(file);
     buf_add(&file->text, text);
     file->touched = true;
-    if (writable)
+    if (writable && now)
         write_out(file, text);
+}
+
+/* A new file waits for its frontmatter, which would mean replacing it at once. */
+void session_file_append(struct session_file *file, struct str text) {
+    append(file, text, file->known.st_ino || file->text.len);
 }
 
 static bool holds_lines(struct str text, size_t offset, struct str lines) {
@@ -145,13 +150,13 @@ void session_file_replace(struct session_file *file, const struct host_edit *edi
 
 cJSON *session_file_save(struct session_file *file) {
     if (file->touched && !file->mirrored)
-        session_file_append(file, (struct str){0});
+        append(file, (struct str){0}, true);
     return json_object("error", file->error.kind ? json_string(file->error.message) : NULL);
 }
 
 bool session_file_close(struct session_file *file, struct error *err) {
     if (file->touched)
-        session_file_append(file, str_of(file->draft.len ? "" : "\n\n# @user\n\n"));
+        append(file, str_of(file->draft.len ? "" : "\n\n# @user\n\n"), true);
     buf_release(&file->draft);
     buf_release(&file->text);
     free(file->path);

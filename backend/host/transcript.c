@@ -24,6 +24,7 @@ bool transcript_load(struct transcript *transcript, struct str text, struct erro
             err, ERROR_SETUP,
             "the session has more than the limit of %d headings and markers; delete some old turns",
             MAX_SESSION_PARTS);
+    transcript->is_parsed = false;
     buf_clear(&transcript->text);
     buf_add(&transcript->text, text);
     return utf8_normalize(&transcript->text, err) ||
@@ -34,6 +35,7 @@ void transcript_append(struct transcript *transcript, struct str text) {
     struct host *host = transcript->host;
     if (!transcript->text.len)
         text = str_trim_start(text);
+    transcript->is_parsed = false;
     buf_add(&transcript->text, text);
     if (host && text.len && host->file)
         session_file_append(host->file, text);
@@ -57,6 +59,7 @@ void transcript_splice(struct transcript *transcript, size_t offset, size_t len,
         else
             transcript->host->ops->replace(transcript->host, &edit);
     }
+    transcript->is_parsed = false;
     buf_splice(&transcript->text, offset, len, text);
 }
 

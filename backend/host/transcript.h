@@ -7,6 +7,7 @@
 struct transcript {
     struct buf text;   /* LF line endings, and no final newline */
     struct host *host; /* NULL for a dry run */
+    bool is_parsed;    /* for its owner to set; every change clears it */
 };
 
 /* Takes the text as the host has it, which is not mirrored back. Refuses one that is too large or not UTF-8.

@@ -92,42 +92,49 @@ static void check_signatures(void *snapshot) {
     snapshot_check_signatures(snapshot);
 }
 
-/* An idle session takes the document, and `setup` then says why no turn could start. A busy one keeps its
- * text. */
-static bool parse_aside(struct exchange *exchange, struct session *session, struct snapshot *snapshot,
-                        struct error *setup) {
-    struct transcript aside = {0};
-    bool loaded = session->task
-                      ? transcript_load(&aside, str_of(exchange_string(exchange, "text")), &exchange->error)
-                      : exchange_load(exchange, session, "text", &exchange->error);
-    if (loaded)
-        snapshot_take(snapshot, buf_str(session->task ? &aside.text : &session->transcript.text));
-    buf_release(&aside.text);
-    if (loaded && !session->task && session_refresh(session, setup))
-        session_discover_model(session);
-    return loaded;
+/* Its problems, with those that only the assets and the files can show. */
+static cJSON *find_problems(struct exchange *exchange, struct snapshot *snapshot) {
+    struct document *document = &snapshot->document;
+    size_t own = document->problems.len;
+    if (snapshot->conversation.has_assets)
+        fiber_work(check_signatures, snapshot);
+    if (exchange->buffer->session && exchange->buffer->session->workspace.cwd)
+        mentions_find(exchange->buffer->session, document, NULL, document);
+    cJSON *problems = snapshot_problems(snapshot);
+    while (document->problems.len > own)
+        free(document->problems.items[--document->problems.len].message);
+    return problems;
 }
 
-/* It has its own parse, since a task may be using the session's. */
+/* An idle session takes the document, and lends its last parse, of which most may still hold. A task that
+ * runs, or begins meanwhile, has its own. */
 static cJSON *check(struct exchange *exchange, struct session *session) {
     AUTO(snapshot_release) struct snapshot own = {0};
-    struct document *document = &own.document;
+    struct transcript aside = {0};
     struct error setup = {0};
-    if (!parse_aside(exchange, session, &own, &setup))
+    if (session->task ? !transcript_load(&aside, str_of(exchange_string(exchange, "text")), &exchange->error)
+                      : !exchange_load(exchange, session, "text", &exchange->error)) {
+        buf_release(&aside.text);
         return NULL;
-    if (own.conversation.has_assets)
-        fiber_work(check_signatures, &own);
+    }
+    if (!session->task) {
+        own = session->snapshot;
+        session->snapshot = (struct snapshot){0};
+    }
+    snapshot_take(&own, buf_str(session->task ? &aside.text : &session->transcript.text));
+    buf_release(&aside.text);
+    if (!session->task && session_refresh(session, &setup))
+        session_discover_model(session);
+    cJSON *result = json_object("problems", find_problems(exchange, &own), "state", cJSON_CreateObject());
     if (!exchange->buffer->session)
-        return json_object("problems", snapshot_problems(&own), "state", cJSON_CreateObject());
-    if (session->workspace.cwd)
-        mentions_find(session, document, NULL, document);
-    cJSON *result = json_object("problems", snapshot_problems(&own));
+        return result;
+    const struct document *document = session->task ? &own.document : &session->snapshot.document;
     if (!session->task) {
         detach_visit(exchange->buffer);
         snapshot_release(&session->snapshot);
         session->snapshot = own;
+        session->transcript.is_parsed = false;
         own = (struct snapshot){0};
-        document = &session->snapshot.document;
     }
     if (!session->task && session->workspace.project) {
         branches_catch_up(session);

@@ -12,17 +12,14 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define INDEX "branches.index"
-#define TEXTS "branches.txt"
-
 enum {
     ID_DIGITS = 10,
     EXCERPT_BYTES = 120
 };
 
 struct branches {
-    char *folder;
-    off_t read; /* how much of the index */
+    char *path;
+    off_t read; /* how much of that file */
     struct node root;
     nodes all; /* but the root */
     struct map by_id;
@@ -43,56 +40,64 @@ void branches_close(struct session *session) {
     vec_release(&tree->all);
     vec_release(&tree->root.children);
     map_release(&tree->by_id);
-    free(tree->folder);
+    free(tree->path);
     free(tree);
     session->branches = NULL;
 }
 
-static void take_line(struct branches *tree, struct str line) {
+/* One that a kill cut short is passed over. */
+static void take_entry(struct branches *tree, struct str entry, off_t at) {
+    struct str line = str_first_line(entry);
+    struct extent text = {at + (off_t)line.len + 1, str_from(entry, line.len + 1).len};
     AUTO_JSON cJSON *record = json_parse(line, NULL);
-    const char *id = json_get_string(record, "id"), *at = json_get_string(record, "at");
-    struct node *node = id || at ? map_get(&tree->by_id, id ? id : at) : NULL;
+    const char *id = cJSON_GetStringValue(json_first(record));
+    struct node *node = id_is_valid(id) ? map_get(&tree->by_id, id) : NULL;
     struct node *parent = map_get(&tree->by_id, json_get_text(record, "parent"));
-    if (!node && id_is_valid(id) && parent) {
+    if (node && json_get(record, "at"))
+        node->visited = ++tree->visits;
+    if (node && json_get(record, "hide"))
+        json_set(node->record, "hidden", json_bool(true));
+    if (!id_is_valid(id) || !parent || !text.len || json_get_int(record, "bytes") != (int64_t)text.len)
+        return;
+    if (!node) {
         node = NEW(struct node, .parent = parent, .depth = parent->depth + 1);
         snprintf(node->id.text, sizeof node->id.text, "%s", id);
         map_put(&tree->by_id, node->id.text, node);
         vec_push(&parent->children, node);
         vec_push(&tree->all, node);
     }
-    if (node && id) {
-        cJSON *old = node->record;
-        node->record = record;
-        record = old;
-    } else if (node) {
-        node->visited = ++tree->visits;
-    }
+    node->text = text;
+    if (json_get(record, "asked"))
+        node->asked = (struct extent){text.at, LESSER((size_t)json_get_int(record, "asked"), text.len)};
+    cJSON_Delete(node->record);
+    node->record = record;
+    record = NULL;
 }
 
-static int open_file(const struct branches *tree, const char *name, int flags) {
-    AUTO_FREE char *path = path_join(tree->folder, name);
-    return open(path, flags | O_CLOEXEC, PRIVATE_FILE);
+/* `added` is what follows in the file. Its last entry may not be whole yet. */
+static void take_entries(struct branches *tree, struct str added) {
+    for (struct str entry; str_next(&added, '\0', &entry) && str_end(entry) < added.data;) {
+        take_entry(tree, entry, tree->read);
+        tree->read += (off_t)entry.len + 1;
+    }
 }
 
 /* With what any process has added since the last time. */
 static struct branches *tree_of(struct session *session) {
-    const char *folder = session->workspace.store.folder;
-    if (session->branches && !streq(session->branches->folder, folder))
+    AUTO_FREE char *path = path_join(session->workspace.store.folder, BRANCHES_FILE);
+    if (session->branches && !streq(session->branches->path, path))
         branches_close(session);
     if (!session->branches) {
-        session->branches = NEW(struct branches, .folder = xstrdup(folder));
+        session->branches = NEW(struct branches, .path = xstrdup(path));
         map_put(&session->branches->by_id, "", &session->branches->root);
     }
-    struct branches *tree = session->branches;
-    AUTO_CLOSE int fd = open_file(tree, INDEX, O_RDONLY);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     AUTO_BUF(added);
-    if (fd < 0 || lseek(fd, tree->read, SEEK_SET) < 0 || !file_read_fd(fd, INDEX, SIZE_MAX / 2, &added, NULL))
-        return tree;
-    struct str rest = str_upto(buf_str(&added), added.len - str_last_line(buf_str(&added)).len);
-    tree->read += (off_t)rest.len;
-    for (struct str line; str_next(&rest, '\n', &line);)
-        take_line(tree, line);
-    return tree;
+    if (fd >= 0 && lseek(fd, 0, SEEK_END) > session->branches->read &&
+        lseek(fd, session->branches->read, SEEK_SET) >= 0)
+        file_read_fd(fd, path, SIZE_MAX / 2, &added, NULL);
+    take_entries(session->branches, buf_str(&added));
+    return session->branches;
 }
 
 struct node *branches_find(struct session *session, const char *id) {
@@ -129,37 +134,36 @@ const struct node *node_common_ancestor(const struct node *a, const struct node 
     return a;
 }
 
-/* The records from below `ancestor` down to `node`, and then NULL. The caller frees the array. */
-static const cJSON **records_between(const struct node *ancestor, const struct node *node) {
+/* Those from below `ancestor` down to `node`, and then NULL. The caller frees the array. */
+static const struct node **nodes_between(const struct node *ancestor, const struct node *node) {
     size_t count = node->depth - (ancestor ? ancestor->depth : 0);
-    const cJSON **records = xzalloc((count + 1) * sizeof *records);
+    const struct node **between = xzalloc((count + 1) * sizeof *between);
     for (; count; node = node->parent)
-        records[--count] = node->record;
-    return records;
+        between[--count] = node;
+    return between;
 }
 
 void node_turns(const struct node *node, const struct node *ancestor, struct strings *turns) {
-    AUTO_FREE const cJSON **records = records_between(ancestor, node);
-    for (size_t i = 0; records[i]; i++)
-        json_each (turn, json_get(records[i], "turns"))
+    AUTO_FREE const struct node **between = nodes_between(ancestor, node);
+    for (size_t i = 0; between[i]; i++)
+        json_each (turn, json_get(between[i]->record, "turns"))
             strings_add(turns, cJSON_GetStringValue(turn));
 }
 
-static bool read_piece(int fd, const cJSON *place, struct buf *out, struct error *err) {
-    size_t len = (size_t)LESSER(GREATER(json_get_int(place, "len"), 0), MAX_SESSION_BYTES);
-    if (pread(fd, buf_reserve(out, len), len, json_get_int(place, "at")) != (ssize_t)len)
-        return error_set(err, ERROR_FAILED, "the text of that branch is missing from the session's store");
-    buf_set_len(out, out->len + len);
-    return true;
+static bool read_piece(int fd, struct extent piece, struct buf *out) {
+    bool whole = pread(fd, buf_reserve(out, piece.len), piece.len, piece.at) == (ssize_t)piece.len;
+    buf_set_len(out, out->len + (whole ? piece.len : 0));
+    return whole;
 }
 
 bool branches_read(struct session *session, const struct node *node, const struct node *ancestor,
                    struct buf *out, struct error *err) {
-    AUTO_CLOSE int fd = open_file(tree_of(session), TEXTS, O_RDONLY);
-    AUTO_FREE const cJSON **records = records_between(ancestor, node);
-    for (size_t i = 0; records[i]; i++)
-        if (!read_piece(fd, json_get(records[i], "text"), out, err))
-            return false;
+    AUTO_CLOSE int fd = open(session->branches->path, O_RDONLY | O_CLOEXEC);
+    AUTO_FREE const struct node **between = nodes_between(ancestor, node);
+    for (size_t i = 0; between[i]; i++)
+        if (!read_piece(fd, between[i]->text, out))
+            return error_set(err, ERROR_FAILED,
+                             "the text of that branch is missing from the session's store");
     return true;
 }
 
@@ -233,13 +237,39 @@ static struct token digest(uint64_t hash) {
     return token;
 }
 
-/* Of the user's own words: we add notes and attachments, and may take them away again. */
+/* Of the user's own words: we add notes, and may take them away again. */
 static struct token question_of(const struct branch_path *path, const struct passage *passage) {
     uint64_t hash = 0;
     for (size_t i = passage->first; i < passage->answer; i++)
         if (block_is(&path->document->blocks.items[i], ROLE_USER, BLOCK_PROSE))
             hash = map_hash(hash, str_trim(path->document->blocks.items[i].body));
     return digest(hash);
+}
+
+/* Adds a digest of each attachment of the prompt. One that was cleared could have been any. */
+static void add_attached(struct buf *out, const struct branch_path *path, const struct passage *passage) {
+    for (size_t i = passage->first; i < passage->answer; i++) {
+        const struct block *block = &path->document->blocks.items[i];
+        if (block->kind != BLOCK_FILE && block->kind != BLOCK_IMAGE)
+            continue;
+        uint64_t name = map_hash(
+            0, str_of(json_get_string(block->attributes, block->kind == BLOCK_FILE ? "path" : "ref")));
+        if (str_starts(block->body, CLEARED_OUTPUT) || str_is(block->body, CLEARED_IMAGE))
+            buf_adds(out, "????????");
+        else
+            buf_addf(out, "%08" PRIx32, (uint32_t)map_hash(name, block->body));
+    }
+}
+
+static bool has_same_attachments(const struct node *node, const struct branch_path *path,
+                                 const struct passage *passage) {
+    struct str asked = str_of(json_get_string(node->record, "attached"));
+    AUTO_BUF(now);
+    add_attached(&now, path, passage);
+    for (size_t i = 0; i < LESSER(now.len, asked.len); i++)
+        if (now.data[i] != asked.data[i] && now.data[i] != '?' && asked.data[i] != '?')
+            return false;
+    return now.len == asked.len;
 }
 
 static struct str reply_of(const struct branch_path *path, const struct passage *passage) {
@@ -257,13 +287,14 @@ static bool differs(const struct node *node, const char *key, struct token now) 
 
 static bool has_new_prompt(const struct branch_path *path, const struct passage *passage) {
     return passage->node && passage->answer < passage->end &&
-           differs(passage->node, "question", question_of(path, passage));
+           (differs(passage->node, "question", question_of(path, passage)) ||
+            !has_same_attachments(passage->node, path, passage));
 }
 
 bool branch_path_ends_as_answered(const struct branch_path *path) {
     const struct passage *last = vec_last(&path->passages);
     return last && last->node && last->answer < last->end && !path->draft.text.len &&
-           !differs(last->node, "answer", digest(map_hash(0, reply_of(path, last))));
+           !differs(last->node, "answer", digest(map_hash(0, str_trim(reply_of(path, last)))));
 }
 
 const struct passage *branch_path_edited_prompt(const struct branch_path *path) {
@@ -274,11 +305,17 @@ const struct passage *branch_path_edited_prompt(const struct branch_path *path) 
     return NULL;
 }
 
-/* Whether the passage's prompt, as it stands, has an answer at that place in the tree. */
+/* Whether the passage's prompt, as it stands, has an answer at that place in the tree. New words may have
+ * brought attachments of their own when they were sent. */
 static bool was_asked(const struct branch_path *path, const struct passage *passage) {
-    for (size_t i = 0; passage->parent && i < passage->parent->children.len; i++)
-        if (!differs(passage->parent->children.items[i], "question", question_of(path, passage)))
+    struct token question = question_of(path, passage);
+    bool has_new_words = passage->node && differs(passage->node, "question", question);
+    for (size_t i = 0; passage->parent && i < passage->parent->children.len; i++) {
+        const struct node *other = passage->parent->children.items[i];
+        if (!differs(other, "question", question) &&
+            (has_new_words || has_same_attachments(other, path, passage)))
             return true;
+    }
     return false;
 }
 
@@ -299,54 +336,48 @@ size_t passage_rank(const struct passage *passage, size_t *count) {
 
 /* Writing the tree */
 
-/* What is to be added to the two files. Only the holder of `lock` may. */
+/* What is to be added to the file, which is locked meanwhile. */
 struct additions {
     struct branches *tree;
-    int lock, texts;
-    off_t texts_size;
-    struct buf text, lines;
+    int fd;
+    off_t size;
+    struct buf entries;
 };
 
 static bool additions_begin(struct additions *more, struct session *session, struct error *err) {
-    const char *folder = session->workspace.store.folder;
-    AUTO_FREE char *index = path_join(folder, INDEX);
-    *more = (struct additions){.lock = file_lock(index, FILE_LOCK_CREATE | FILE_LOCK_WAIT)};
-    if (session->branches && lseek(more->lock, 0, SEEK_END) < session->branches->read) /* it was removed */
+    AUTO_FREE char *path = path_join(session->workspace.store.folder, BRANCHES_FILE);
+    *more = (struct additions){.fd = file_lock(path, FILE_LOCK_CREATE | FILE_LOCK_WAIT)};
+    if (more->fd < 0)
+        return error_errno(err, "cannot keep the branches in %s", path);
+    more->size = lseek(more->fd, 0, SEEK_END);
+    if (session->branches && more->size < session->branches->read) /* it was removed */
         branches_close(session);
     more->tree = tree_of(session);
-    more->texts = open_file(more->tree, TEXTS, O_RDWR | O_CREAT | O_APPEND);
-    more->texts_size = lseek(more->texts, 0, SEEK_END);
-    return (more->lock >= 0 && more->texts >= 0) ||
-           error_errno(err, "cannot keep the branches in %s", folder);
+    if (more->size > more->tree->read) /* an entry that a kill cut short must spoil no other */
+        buf_addc(&more->entries, '\0');
+    return true;
 }
 
-/* A line that a kill cut short is ended first, so that it spoils no other. */
 static bool additions_write(struct additions *more, struct error *err) {
-    AUTO_CLOSE int index = open_file(more->tree, INDEX, O_WRONLY | O_APPEND);
-    off_t size = lseek(index, 0, SEEK_END);
-    if (more->lines.len && size > more->tree->read)
-        buf_splice(&more->lines, 0, 0, str_of("\n"));
-    return (file_append_whole(more->texts, more->texts_size, buf_str(&more->text)) &&
-            file_append_whole(index, size, buf_str(&more->lines))) ||
-           error_errno(err, "cannot keep the branches in %s", more->tree->folder);
+    if (!file_append_whole(more->fd, more->size, buf_str(&more->entries)))
+        return error_errno(err, "cannot keep the branches in %s", more->tree->path);
+    if (more->size == more->tree->read)
+        take_entries(more->tree, buf_str(&more->entries));
+    return true;
 }
 
 static void additions_release(struct additions *more) {
-    file_close(&more->texts);
-    file_close(&more->lock);
-    buf_release(&more->text);
-    buf_release(&more->lines);
+    file_close(&more->fd);
+    buf_release(&more->entries);
 }
 
-/* Takes `line`. */
-static void add_line(struct additions *more, cJSON *line) {
-    json_write(&more->lines, line);
-    buf_addc(&more->lines, '\n');
-    cJSON_Delete(line);
-}
-
-static cJSON *place(off_t at, size_t len) {
-    return json_object("at", json_number((double)at), "len", json_number((double)len));
+/* Takes `record`. */
+static void add_entry(struct additions *more, cJSON *record, struct str text) {
+    json_write(&more->entries, record);
+    buf_addc(&more->entries, '\n');
+    buf_add(&more->entries, text);
+    buf_addc(&more->entries, '\0');
+    cJSON_Delete(record);
 }
 
 static void describe(cJSON *record, const struct branch_path *path, const struct passage *passage,
@@ -373,10 +404,12 @@ static void describe(cJSON *record, const struct branch_path *path, const struct
     }
     utf8_add_excerpt(&reply, last_words, EXCERPT_BYTES);
     json_set(record, "reply", json_str(buf_str(&reply)));
-    if (asked) {
-        json_set(record, "prompt", json_str(buf_str(&prompt)));
-        json_set(record, "question", json_string(question_of(path, passage).text));
-    }
+    if (!asked)
+        return;
+    AUTO_BUF(attached);
+    add_attached(&attached, path, passage);
+    json_set_all(record, "prompt", json_take_text(&prompt), "question",
+                 json_string(question_of(path, passage).text), "attached", json_take_text(&attached));
 }
 
 enum prompt_version {
@@ -390,35 +423,29 @@ static void add_passage(struct additions *more, const struct branch_path *path, 
     const struct passage *passage = branch_path_at(path, index);
     const struct node *node = passage->node;
     bool edited = has_new_prompt(path, passage), asked = !edited || version == PROMPT_SENT;
-    struct token whole = digest(map_hash(0, passage->text));
     if (!asked && was_asked(path, passage)) /* the edit has become a branch of its own */
         version = PROMPT_ASKED;
-    if (node && !differs(node, "whole", whole) && !(edited && version != PROMPT_EDITED) &&
-        hidden == json_get_bool(node->record, "hidden"))
+    if (node && !differs(node, "whole", digest(map_hash(0, passage->text))) &&
+        !(edited && version != PROMPT_EDITED) && hidden == json_get_bool(node->record, "hidden"))
         return;
     cJSON *record = node ? json_copy(node->record)
                          : json_object("id", json_string(passage->id.text), "parent",
                                        json_string(index ? branch_path_at(path, index - 1)->id.text : ""),
                                        "model", json_copy(json_get(path->document->frontmatter, "model")));
     struct str reply = reply_of(path, passage);
-    size_t start = more->text.len;
-    off_t at = more->texts_size + (off_t)start;
-    if (edited && version == PROMPT_ASKED &&
-        read_piece(more->texts, json_get(record, "asked"), &more->text, NULL)) {
-        buf_add(&more->text, reply);
+    AUTO_BUF(text);
+    if (edited && version == PROMPT_ASKED && read_piece(more->fd, node->asked, &text)) {
+        buf_add(&text, reply);
     } else {
-        buf_adds(&more->text, str_starts(passage->text, "\n") ? "" : "\n\n");
-        buf_add(&more->text, passage->text);
+        buf_adds(&text, str_starts(passage->text, "\n") ? "" : "\n\n");
+        buf_add(&text, passage->text);
     }
-    struct str stored = str_from(buf_str(&more->text), start);
-    json_set(record, "text", place(at, stored.len));
-    if (asked)
-        json_set(record, "asked", place(at, stored.len - reply.len));
-    json_set(record, "whole", json_string(digest(map_hash(0, stored)).text));
-    json_set(record, "answer", json_string(digest(map_hash(0, reply)).text));
-    json_set(record, "hidden", json_flag(hidden));
+    json_set_all(record, "bytes", json_number((double)text.len), "asked",
+                 asked ? json_number((double)(text.len - reply.len)) : NULL, "whole",
+                 json_string(digest(map_hash(0, buf_str(&text))).text), "answer",
+                 json_string(digest(map_hash(0, str_trim(reply))).text), "hidden", json_flag(hidden));
     describe(record, path, passage, asked);
-    add_line(more, record);
+    add_entry(more, record, buf_str(&text));
 }
 
 /* A reply that failed or was stopped before it said anything is not worth going back to. */
@@ -450,7 +477,7 @@ static bool record(struct session *session, const struct snapshot *text, bool se
         add_passage(&more, &path, path.passages.len, PROMPT_SENT, false);
     const struct passage *last = vec_last(&path.passages);
     if (last && (!last->node || !last->node->visited || last->node->visited < more.tree->visits))
-        add_line(&more, json_object("at", json_string(last->id.text)));
+        add_entry(&more, json_object("at", json_string(last->id.text)), str_of(""));
     return additions_write(&more, err);
 }
 
@@ -518,11 +545,11 @@ void branches_catch_up(struct session *session) {
     record(session, &asked, false, SIZE_MAX, NULL);
 }
 
-void branches_hide(struct session *session, struct node *node) {
+void branches_hide(struct session *session, const struct node *node) {
+    struct token id = node->id;
     AUTO(additions_release) struct additions more;
     if (additions_begin(&more, session, NULL)) {
-        json_set(node->record, "hidden", json_bool(true));
-        add_line(&more, json_copy(node->record));
+        add_entry(&more, json_object("hide", json_string(id.text)), str_of(""));
         additions_write(&more, NULL);
     }
 }
@@ -548,15 +575,10 @@ struct node *branches_keep(struct session *session, struct str text, struct erro
     vec_each (turn, &turns) {
         if (checkpoint_exists(*turn)) {
             checkpoint_set_rewound(*turn, true);
-            ledger_add_turn(more.tree->folder, *turn, NULL);
+            ledger_add_turn(session->workspace.store.folder, *turn, NULL);
         }
     }
     return additions_write(&more, err) ? branches_find(session, last->id.text) : NULL;
-}
-
-bool branches_copy(const struct store *store, const char *folder, struct error *err) {
-    /* In this order, every node has its text. */
-    return store_copy_file(store, INDEX, folder, err) && store_copy_file(store, TEXTS, folder, err);
 }
 
 cJSON *branches_state(struct session *session) {

@@ -1,16 +1,20 @@
 /* Every way that a conversation has gone, as a tree. The session's text is one path through it.
  *
  * A node is a passage: a prompt and its reply, or a summary. Its id comes from its last turn and the id of
- * its parent, so a text says by itself where it is in the tree. Two files of the store only ever grow:
+ * its parent, so a text says by itself where it is in the tree.
  *
- *     branches.txt     the passages, as session text
- *     branches.index   a node as JSON on each line; for each id the last counts. Or {"at": id}, the end of a
- * path
+ * The store's file of branches only ever grows. Each entry ends in a NUL, and starts with a line of JSON:
+ *
+ *     a node's record, which the passage follows as session text; for each id the last counts
+ *     {"at": id}, the end of a path
+ *     {"hide": id}
  */
 #pragma once
 
 #include "base/map.h"
 #include "session/session.h"
+
+#define BRANCHES_FILE "branches.log"
 
 /* How an attachment starts that was cleared, which is no edit of its prompt. */
 #define CLEARED_OUTPUT "[Output cleared."
@@ -18,10 +22,18 @@
 
 typedef VEC(struct node *) nodes;
 
+/* A place in that file. */
+struct extent {
+    off_t at;
+    size_t len;
+};
+
 struct node {
-    /* {id, parent, turns, prompt, reply, model, check?, hidden?}; where its `text` is, and its prompt as it
-     * was `asked`; and digests of the `whole`, the `question` as it was asked, and the `answer`. */
+    /* {id, parent, turns, prompt, reply, model, check?, hidden?}; the `bytes` of the text, and how many of
+     * them are the prompt as it was `asked`, if they are; digests of the `whole` and the `answer`, and of the
+     * `question` and what was `attached` as they were asked. */
     cJSON *record;
+    struct extent text, asked;
     struct token id;
     struct node *parent; /* NULL for the root, which is no passage */
     nodes children;      /* oldest first */
@@ -84,12 +96,10 @@ bool branches_leave(struct session *session, size_t cut, struct error *err);
  * The log tells which prompts were edited since. */
 void branches_catch_up(struct session *session);
 /* For a passage that is about to grow, and so to get another id. */
-void branches_hide(struct session *session, struct node *node);
+void branches_hide(struct session *session, const struct node *node);
 /* Adds a branch that was made elsewhere, and whose changes are not in the files. `text` is a whole session
  * that begins as this one does. Returns the branch's end, or NULL. It needs no task. */
 struct node *branches_keep(struct session *session, struct str text, struct error *err);
-/* Gives another store's folder the same tree. */
-bool branches_copy(const struct store *store, const char *folder, struct error *err);
 void branches_close(struct session *session);
 
 /* The protocol's `branches`, which the caller frees. */

@@ -204,7 +204,9 @@ bool session_choose_model(struct session *session, struct error *err) {
 }
 
 const struct snapshot *session_parse(struct session *session) {
-    snapshot_take(&session->snapshot, buf_str(&session->transcript.text));
+    if (!session->transcript.is_parsed)
+        snapshot_take(&session->snapshot, buf_str(&session->transcript.text));
+    session->transcript.is_parsed = true;
     workspace_set_history(&session->workspace, &session->snapshot.conversation);
     return &session->snapshot;
 }

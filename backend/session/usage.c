@@ -45,6 +45,7 @@ bool session_save_store(struct session *session, struct error *err) {
     usage_add(&total, &session->unsaved_usage);
     session->unsaved_usage = (struct usage){0};
     json_set(store->meta, "usage", total.input || total.output ? usage_to_json(&total) : NULL);
+    session->workspace.meta_is_due = false;
     return store_save(store, err);
 }
 

@@ -1,6 +1,7 @@
 /* `nvim-agent audit`: verifies a log, or sends its spans to a collector over OTLP/HTTP. */
 #include "store/audit.h"
 #include "base/env.h"
+#include "base/path.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "io/http.h"
@@ -137,7 +138,10 @@ int command_audit(int argc, char **argv) {
         return command_usage("audit");
     struct error err = {0};
     struct audit_head head;
-    if (!audit_verify(argv[2], &head, &err))
+    AUTO(logs_release) struct logs logs = {0};
+    bool is_session = path_is_session(argv[2]); /* it would read as a log that was altered */
+    if ((is_session && !logs_choose(&logs, argv[2], false, &err)) ||
+        !audit_verify(is_session ? logs.items->path : argv[2], &head, &err))
         return command_fail(&err);
     printf("ok: %lld records; the last one's hash is %s\n", (long long)head.records,
            head.records ? head.hash.text : "none");

@@ -1,7 +1,8 @@
 #include "cli/options.h"
 
+#include "base/str.h"
+
 #include <getopt.h>
-#include <string.h>
 
 enum {
     FIRST_CODE = 256 /* above every character that getopt_long() returns */
@@ -17,7 +18,10 @@ int options_parse_all(int argc, char **argv, struct error *err, const struct cli
     for (int code; (code = getopt_long(argc, argv, err ? ":" : "", table.items, NULL)) != -1;) {
         if (code < FIRST_CODE)
             right = error_set(err, ERROR_SETUP, "%s %s; see nvim-agent %s --help", argv[optind - 1],
-                              code == ':' ? "needs a value" : "is not an option", argv[0]);
+                              code == ':'                         ? "needs a value"
+                              : streq(argv[optind - 1], "--help") ? "must come first"
+                                                                  : "is not an option",
+                              argv[0]);
         else if (options[code - FIRST_CODE].value)
             *options[code - FIRST_CODE].value = optarg;
         else

@@ -15,11 +15,16 @@ const char *target_name(const struct call *call) {
     return path_relative(call->action.target, call->workspace->guard.cwd);
 }
 
-bool target_check_path(struct call *call) {
+static bool check_path(const struct call *call, struct error *err) {
     AUTO_FREE char *now = path_resolve(NULL, call->action.target);
     return streq(now, call->action.target) ||
-           call_fail(call, "%s now leads somewhere else, through a link. Nothing was done.",
+           error_set(err, ERROR_FAILED, "%s now leads somewhere else, through a link. Nothing was done.",
                      target_name(call));
+}
+
+bool target_check_path(struct call *call) {
+    struct error err = {0};
+    return check_path(call, &err) || call_fail(call, "%s", err.message);
 }
 
 void content_release(struct content *content) {
@@ -28,9 +33,7 @@ void content_release(struct content *content) {
 
 bool target_load(struct call *call, struct content *content, bool required) {
     AUTO(live_file_release) struct live_file file = {0};
-    if (!target_check_path(call))
-        return false;
-    if (!live_load(&file, call->workspace->host, call->action.target))
+    if (!check_path(call, &file.error) || !live_load(&file, call->workspace->host, call->action.target))
         return call_fail(call, "%s", file.error.message);
     const char *encoding = charset_of_mark(buf_str(&file.bytes));
     if (encoding && charset_convert(&content->text, "UTF-8", buf_str(&file.bytes), encoding))
@@ -58,21 +61,19 @@ static bool encode(struct str *text, const char *encoding, struct buf *storage) 
     return converted;
 }
 
-bool target_save(struct call *call, const struct content *before, struct str after, bool *unsaved) {
-    AUTO(live_file_release) struct live_file file = {0};
+bool target_save(struct call *call, const struct content *before, struct str after, struct live_file *file) {
     AUTO_BUF(old_bytes);
     AUTO_BUF(new_bytes);
     struct str old = buf_str(&before->text);
-    if (!target_check_path(call))
-        return false;
     if (before->encoding &&
         !(encode(&old, before->encoding, &old_bytes) && encode(&after, before->encoding, &new_bytes)))
-        return call_fail(call, "The new text cannot be saved as %s, which %s is.", before->encoding,
-                         target_name(call));
+        return error_set(&file->error, ERROR_FAILED, "The new text cannot be saved as %s, which %s is.",
+                         before->encoding, target_name(call));
     struct saving saving = {call, {before->exists ? &old : NULL, after, on_writing, shell_any_is_running()}};
-    bool saved = live_save(&file, call->workspace->host, call->action.target, &saving.change, &saving);
-    *unsaved = file.unsaved;
-    return saved || call_fail(call, "%s", file.error.message);
+    bool saved = check_path(call, &file->error) &&
+                 live_save(file, call->workspace->host, call->action.target, &saving.change, &saving);
+    live_file_release(file);
+    return saved;
 }
 
 static struct str stem_of(const char *name) {

@@ -1,5 +1,4 @@
-/* The only way in which tools reach the content of the file that a call targets, as the user sees it. A
- * function that returns false has failed the call. */
+/* The only way in which tools reach the content of the file that a call targets, as the user sees it. */
 #pragma once
 
 #include "base/hash.h"
@@ -19,15 +18,16 @@ struct content {
 
 void content_release(struct content *content);
 
-/* These two wait. A missing file is a failure only if it is `required`. */
+/* Waits. If it returns false, it has failed the call. A missing file is a failure only if it is `required`.
+ */
 bool target_load(struct call *call, struct content *content, bool required);
-/* Fails unless the file still holds `before`. `unsaved`: it went only into a buffer that has the user's
- * unsaved changes. */
-bool target_save(struct call *call, const struct content *before, struct str after, bool *unsaved);
+/* Waits, and saves `after` if the file still holds `before`. `file` gets the error and `unsaved`, and owns
+ * nothing. */
+bool target_save(struct call *call, const struct content *before, struct str after, struct live_file *file);
 
 /* The path to show: relative to the working directory, if it is within it. */
 const char *target_name(const struct call *call);
-/* Fails if a link has been put in the path since the guard judged it. */
+/* Fails the call and returns false if a link has been put in the path since the guard judged it. */
 bool target_check_path(struct call *call);
 /* Fails the call, suggesting similar names. */
 bool target_fail_missing(struct call *call);

@@ -4,7 +4,7 @@
 #include "base/path.h"
 #include "base/utf8.h"
 #include "files/companions.h"
-#include "files/match.h"
+#include "files/replace.h"
 #include "files/target.h"
 #include "guard/provenance.h"
 #include "guard/scrub.h"
@@ -196,19 +196,21 @@ static void save(struct call *call) {
     /* It has a secret's name, but holds only what the model or a command wrote. */
     bool own =
         places_is_secret_name(path_name(path)) && (!change->before.exists || !secrets_is_path(guard, path));
-    bool unsaved;
-    if (!target_save(call, &change->before, buf_str(&change->after), &unsaved))
+    struct live_file file = {0}, again = {0};
+    if (!target_save(call, &change->before, buf_str(&change->after), &file)) {
+        call_fail(call, "%s", file.error.message);
         return;
-    if (own && !unsaved)
-        provenance_note_made(guard->root, path);
-    AUTO_BUF(text);
-    bool formatted = !unsaved && ask_formatter(call, buf_str(&change->after), &text);
-    if (formatted) {
-        if (!target_save(call, &(struct content){true, change->after, change->before.encoding},
-                         buf_str(&text), &unsaved))
-            return;
-        revise(call, change, &text);
     }
+    if (own && !file.unsaved)
+        provenance_note_made(guard->root, path);
+    /* The change stands even if its formatted text cannot be saved, as when the user has typed meanwhile. */
+    AUTO_BUF(text);
+    struct content saved = {true, change->after, change->before.encoding};
+    bool formatted = !file.unsaved && ask_formatter(call, buf_str(&saved.text), &text) &&
+                     target_save(call, &saved, buf_str(&text), &again);
+    bool unsaved = formatted ? again.unsaved : file.unsaved;
+    if (formatted)
+        revise(call, change, &text);
     if (change->seen) {
         struct token version = seen_version(call, buf_str(&change->after));
         seen_record(call, &version, 1, SEEN_ALL);

@@ -18,6 +18,8 @@ describe("the audit log", function()
     assert.same({ "turn", "attempt", "usage", "call", "result", "attempt", "usage", "turn_end" }, types)
     S.lacks(world:read(path), world.provider.key)
     S.contains(world:run({ "audit", "verify", path }).stdout, "ok: 8 records")
+    local session = vim.json.decode(world:read(vim.fs.dirname(path) .. "/meta.json")).path
+    S.contains(world:run({ "audit", "verify", session }).stdout, "ok: 8 records")
   end)
 
   it("shows a record that was altered, cut out or moved", function()

@@ -1,5 +1,5 @@
 #include "base/utf8.h"
-#include "files/match.h"
+#include "files/replace.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

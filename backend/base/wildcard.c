@@ -63,7 +63,8 @@ bool wildcard_parse(struct wildcard *wildcard, const char *pattern, struct error
 bool wildcard_matches(const struct wildcard *wildcard, const char *const *spellings) {
     for (; *spellings; spellings++)
         vec_each (choice, &wildcard->choices)
-            if (path_matches(str_of(*choice), str_of(*spellings)))
+            if ((**choice == '/') == (**spellings == '/') &&
+                path_matches(str_of(*choice), str_of(*spellings)))
                 return !wildcard->negated;
     return wildcard->negated || !wildcard->choices.len;
 }

@@ -11,6 +11,7 @@ struct wildcard {
 
 /* Start it as {0}, which matches everything, as does an empty pattern. */
 bool wildcard_parse(struct wildcard *wildcard, const char *pattern, struct error *err);
-/* `spellings` are the ways to write one path, and end with NULL. */
+/* `spellings` are the ways to write one path, and end with NULL. Only an absolute pattern fits an absolute
+ * one, or the folders above a project would count. */
 bool wildcard_matches(const struct wildcard *wildcard, const char *const *spellings);
 void wildcard_release(struct wildcard *wildcard);

@@ -64,7 +64,8 @@ static void enter_file(struct walk *walk, struct str file) {
     buf_clear(&walk->file);
     buf_add(&walk->file, file);
     char *path = path_join(walk->folder, walk->file.data);
-    const char *spellings[] = {walk->file.data, path_relative(path, call->workspace->guard.cwd), path, NULL};
+    const char *name = path_relative(path, call->workspace->guard.cwd);
+    const char *spellings[] = {name, path, streq(name, walk->file.data) ? NULL : walk->file.data, NULL};
     string_replace(&walk->path, path);
     walk->shown = wildcard_matches(&walk->glob, spellings) && may_show(call, path);
 }

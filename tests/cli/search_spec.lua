@@ -49,6 +49,19 @@ describe("search and glob", function()
     end)
   end
 
+  it("match no glob against the folders above the project", function()
+    local world = World.new({ files = { ["a.c"] = "main\n" } })
+    local above = vim.fs.basename(vim.fs.dirname(world:path("a.c")))
+    assert.same(
+      { "No matches.", "a.c:1:main", "a.c" },
+      texts(world, {
+        { "glob", pattern = "**/" .. above .. "/**" },
+        { "search", pattern = "main", glob = "!" .. above },
+        { "glob", pattern = world:path("*.c") },
+      })
+    )
+  end)
+
   it("take any pattern as a pattern, whatever the user's rg configuration", function()
     local world = World.new({ files = { ["-f"] = "--version\nf(x)\n", ["~/rgrc"] = "--invert-match\n" } })
     world.env.RIPGREP_CONFIG_PATH = world:path("~/rgrc")

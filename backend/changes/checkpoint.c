@@ -8,6 +8,7 @@
 #include "io/timer.h"
 #include "store/store.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -58,10 +59,10 @@ static void put_packed(struct checkpoint *checkpoint, struct kept *kept, struct 
         checkpoint->pack = open(turn_file(checkpoint->turn, "pack").text,
                                 O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, PRIVATE_FILE);
     /* One write, so that another command's bytes cannot land in the middle. */
-    ssize_t written = write(checkpoint->pack, bytes.data, bytes.len);
-    if (written != (ssize_t)bytes.len)
-        error_set(&checkpoint->error, ERROR_FAILED, "cannot write in %s: %s", checkpoint->folder,
-                  written < 0 && checkpoint->pack < 0 ? "it cannot be opened" : "the disk is full");
+    ssize_t written = checkpoint->pack < 0 ? -1 : write(checkpoint->pack, bytes.data, bytes.len);
+    errno = written >= 0 ? ENOSPC : errno;
+    if (written != (ssize_t)bytes.len && !checkpoint->error.kind)
+        error_errno(&checkpoint->error, "cannot write in %s", checkpoint->folder);
     kept->packed = true;
     kept->size = written;
     kept->at = written > 0 ? lseek(checkpoint->pack, 0, SEEK_CUR) - written : 0;

@@ -162,7 +162,7 @@ static cJSON *describe(const struct change_record *record) {
 }
 
 cJSON *blame_line(const char *path, struct str text, size_t row) {
-    AUTO(strings_release) struct strings turns = {0};
+    AUTO_STRINGS(turns);
     AUTO(change_records_release) change_records records = {0};
     checkpoint_list(&turns);
     vec_each (turn, &turns)

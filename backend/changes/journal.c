@@ -653,32 +653,27 @@ static bool close_changes(struct journal *journal, enum closing how, const char 
     return written;
 }
 
-bool journal_tick(struct journal *journal) {
+static void take_grown(struct journal *journal, struct strings *grown) {
+    vec_each (turn, &journal->grown)
+        strings_add_once(grown, *turn);
+    strings_release(&journal->grown);
+}
+
+bool journal_tick(struct journal *journal, const char *turn, struct strings *grown) {
     HOLD(&journal->mutex);
-    close_changes(journal, CLOSE_WHAT_IS_OVER, NULL);
+    bool same = streq(turn, journal->checkpoint.turn);
+    close_changes(journal, same ? CLOSE_WHAT_IS_OVER : CLOSE_AND_REOPEN, same ? NULL : turn);
     futimens(journal->list.fd, NULL);
+    take_grown(journal, grown);
     return journal->open.len > 0;
 }
 
-void journal_follow(struct journal *journal, const char *turn) {
-    HOLD(&journal->mutex);
-    close_changes(journal, CLOSE_AND_REOPEN, turn);
-}
-
-void journal_take_turns(struct journal *journal, struct strings *turns) {
-    if (pthread_mutex_trylock(&journal->mutex) != 0)
-        return;
-    strings_add_list(turns, &journal->grown);
-    strings_release(&journal->grown);
-    pthread_mutex_unlock(&journal->mutex);
-}
-
-bool journal_end(struct journal *journal, struct strings *turns, struct error *err) {
+bool journal_end(struct journal *journal, struct strings *grown, struct error *err) {
     pthread_mutex_lock(&live_mutex);
     vec_remove_item(&live, journal);
     pthread_mutex_unlock(&live_mutex);
     open_list_release(&journal->list, close_changes(journal, CLOSE_ALL, NULL));
-    journal_take_turns(journal, turns);
+    take_grown(journal, grown);
     bool fine = !journal->failure.kind || error_set(err, ERROR_FAILED, "%s", journal->failure.message);
     vec_each (entry, &journal->all) {
         writers_forget(&(*entry)->writers);
@@ -717,11 +712,16 @@ bool journal_resume(const struct author *author, const change_records *listed, i
     return journal_end(journal, &turns, NULL);
 }
 
+static void renew_all(struct journal *journal) {
+    HOLD(&journal->mutex);
+    close_changes(journal, CLOSE_AND_REOPEN, NULL);
+}
+
 void journal_sync(void) {
     recovery_run();
     HOLD(&live_mutex);
     vec_each (journal, &live)
-        journal_follow(*journal, NULL);
+        renew_all(*journal);
 }
 
 static void disown(struct journal *journal, const char *path) {

@@ -50,14 +50,11 @@ enum journal_verdict journal_before(struct journal *journal, const struct operat
 bool journal_before_quickly(struct journal *journal, const struct operation *operation);
 /* From now on, what cannot be saved within `folder` is only noted. */
 void journal_accept_loss(struct journal *journal, const char *folder);
-/* Closes the changes that are over. Call it every JOURNAL_TICK_MS for as long as it returns true. */
-bool journal_tick(struct journal *journal);
-/* Closes all that is open, so that what the command does from now on belongs to another turn. */
-void journal_follow(struct journal *journal, const char *turn);
-/* Adds the turns whose checkpoints have grown since the last time, unless it would have to wait. */
-void journal_take_turns(struct journal *journal, struct strings *turns);
+/* Closes the changes that are over, or all of them if the command's work now belongs to another `turn`. Adds
+ * the turns whose checkpoints have grown. Call it every JOURNAL_TICK_MS for as long as it returns true. */
+bool journal_tick(struct journal *journal, const char *turn, struct strings *grown);
 /* Once the command is dead: closes all, adds those turns, and frees it. Fails if a change was not written. */
-bool journal_end(struct journal *journal, struct strings *turns, struct error *err);
+bool journal_end(struct journal *journal, struct strings *grown, struct error *err);
 /* The same for a journal that was killed at `died_ns`, given what it had listed; see recovery.h. */
 bool journal_resume(const struct author *author, const change_records *listed, int64_t died_ns);
 

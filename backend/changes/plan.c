@@ -129,7 +129,7 @@ static char *identify(const char *path) {
 
 /* Where letter case is ignored, `a` seems to be back already after `mv a A`, and would go with `A`. */
 static void hold_aliases(struct plan *plan) {
-    AUTO(strings_release) struct strings ids = {0};
+    AUTO_STRINGS(ids);
     AUTO(map_release) struct map staying = {0};
     vec_each (file, &plan->files) {
         char *id = file->goal.mode && !plan_changes(file) ? identify(file->path) : NULL;

@@ -15,8 +15,8 @@ static size_t folder_len(const char *path) {
     size_t len = 0;
     for (struct str rest = str_of(path), name; str_next(&rest, '/', &name) && rest.len;) {
         bool may_be_bare = str_ends(name, ".git") || str_is(name, ".bare");
-        AUTO_FREE char *head = may_be_bare ? xformat("%.*sHEAD", (int)(rest.data - path), path) : NULL;
-        if (head && (str_is(name, ".git") || file_exists(head)))
+        if (str_is(name, ".git") ||
+            (may_be_bare && file_exists(path_format("%.*sHEAD", (int)(rest.data - path), path).text)))
             len = (size_t)(rest.data - path);
     }
     return len;
@@ -26,11 +26,10 @@ const char *repository_part(const char *path) {
     const char *part = path + folder_len(path);
     if (part == path)
         return NULL;
-    if (!str_starts(str_of(part), "modules/") && !str_starts(str_of(part), "worktrees/"))
+    if (!text_starts(part, "modules/") && !text_starts(part, "worktrees/"))
         return part;
     for (const char *at = part; (at = strchr(at, '/'));)
-        if (str_starts(str_of(++at), "objects/") || str_starts(str_of(at), "refs/") ||
-            str_starts(str_of(at), "logs/"))
+        if (text_starts(++at, "objects/") || text_starts(at, "refs/") || text_starts(at, "logs/"))
             return at;
     return path_name(path);
 }
@@ -58,9 +57,9 @@ bool repository_needs(const char *git, const char *path, bool appending) {
         return false;
     struct str locked = str_of(part);
     bool is_log = str_skip(&locked, "logs/");
-    AUTO_FREE char *lock = xformat("%s/%s.lock", git, locked.data);
     bool is_inner_folder = strchr(part, '/') && file_is_folder(path);
-    return !(is_log && appending) && !is_inner_folder && !file_exists(lock);
+    return !(is_log && appending) && !is_inner_folder &&
+           !file_exists(path_format("%s/%s.lock", git, locked.data).text);
 }
 
 bool repository_only_refreshed(const char *path, const struct version *before, const struct version *after) {
@@ -181,39 +180,33 @@ static bool tags_dropped(const struct repository *repository, struct str ref) {
 /* Why the commits must stay, if a log or a ref at or below `part` shows that they have gone elsewhere. */
 static const char *find_use(const struct repository *repository, const char *part) {
     AUTO_FREE char *path = path_join(repository->folder, part);
-    AUTO(strings_release) struct strings names = {0};
     AUTO_VERSION(file);
     const char *why = NULL;
     bool remote = strstr(part, "refs/remotes/");
     const struct plan_file *planned = find_file(repository, path);
     if (remote)
         version_read(&file, path, NULL);
-    else if (str_starts(str_of(part), "logs/") || !planned || !plan_changes(planned))
+    else if (text_starts(part, "logs/") || !planned || !plan_changes(planned))
         read_planned(repository, path, &file);
     if (names_dropped(repository, buf_str(&file.bytes)) ||
-        (str_starts(str_of(part), "refs/tags/") && tags_dropped(repository, buf_str(&file.bytes))))
+        (text_starts(part, "refs/tags/") && tags_dropped(repository, buf_str(&file.bytes))))
         return remote ? PUSHED : BUILT_ON;
-    file_list(path, &names);
-    vec_each (name, &names) {
-        AUTO_FREE char *child = path_join(part, *name);
-        why = why ? why : find_use(repository, child);
-    }
+    file_each (child, path)
+        why = why ? why : find_use(repository, path_relative(child.path, repository->folder));
     return why;
 }
 
 /* `git gc` moves refs into one file, from which removing their own files would not take them. */
 static bool is_packed(const struct repository *repository, const char *ref) {
-    AUTO_FREE char *path = path_join(repository->folder, "packed-refs");
     AUTO_FREE char *line_end = xformat(" %s\n", ref);
     AUTO_VERSION(packed);
-    read_planned(repository, path, &packed);
+    read_planned(repository, path_format("%s/packed-refs", repository->folder).text, &packed);
     return str_find(buf_str(&packed.bytes), str_of(line_end));
 }
 
 /* A ref to a commit that `git gc` has pruned would break fetching, among much else. */
 static bool lacks_commit(const struct repository *repository) {
     AUTO(git_objects_release) struct git_objects objects = {.git = repository->folder};
-    AUTO_FREE char *alternates = path_join(repository->folder, "objects/info/alternates");
     bool lacks = false;
     for (const struct plan_file *file = repository->files; file < repository->end; file++) {
         struct str name = str_of(path_relative(file->path, repository->folder)),
@@ -230,7 +223,7 @@ static bool lacks_commit(const struct repository *repository) {
             lacks = id.len && !git_objects_read(&objects, id, &object);
         }
     }
-    return lacks && !file_exists(alternates);
+    return lacks && !file_exists(path_format("%s/objects/info/alternates", repository->folder).text);
 }
 
 /* The settings go back with the branches, but a conflict in them holds up nothing else. */
@@ -249,7 +242,7 @@ static const char *find_reason_to_stay(struct repository *repository) {
         checkout_changes |= (streq(part, "index") || streq(part, "HEAD")) && plan_changes(file);
         blocked |=
             matters && (file->obstacle || (file->absent && !file->goal.mode && is_packed(repository, part)));
-        if ((streq(part, "logs/HEAD") || str_starts(str_of(part), "logs/refs/heads/")) && !file->obstacle)
+        if ((streq(part, "logs/HEAD") || text_starts(part, "logs/refs/heads/")) && !file->obstacle)
             add_dropped(repository, file);
     }
     static const char *const USERS[] = {"logs/refs", "refs", "packed-refs"};
@@ -264,8 +257,7 @@ static const char *find_reason_to_stay(struct repository *repository) {
 /* Objects come back, but go only with the whole repository: later commits may have come to share them. */
 static void settle(struct repository *repository) {
     const char *why = find_reason_to_stay(repository);
-    AUTO_FREE char *head_path = path_join(repository->folder, "HEAD");
-    const struct plan_file *head = find_file(repository, head_path);
+    const struct plan_file *head = find_file(repository, path_format("%s/HEAD", repository->folder).text);
     bool goes = !why && head && plan_changes(head) && !head->goal.mode;
     for (struct plan_file *file = repository->files; file < repository->end; file++) {
         bool is_object = repository_is_object(file->path);

@@ -52,15 +52,15 @@ static void write_files(void *ctx) {
 static void remove_leftovers(const struct restore *restore) {
     AUTO(change_records_release) change_records records = {0};
     AUTO_STRINGS(folders);
+    AUTO(map_release) struct map seen = {0};
     checkpoint_read_all(restore->killed.text, restore->root, &records, NULL);
     vec_each (record, &records) {
-        AUTO_FREE char *folder = path_parent(record->path);
-        strings_add_once(&folders, folder);
-    }
-    vec_each (folder, &folders)
-        file_each (entry, *folder)
+        char *folder = path_parent(record->path);
+        strings_take(&folders, folder);
+        file_each (entry, map_put(&seen, folder, folder) ? folder : NULL)
             if (fnmatch(".nvim-agent-????????.tmp", entry.name, 0) == 0)
                 unlink(entry.path);
+    }
 }
 
 static void keep(void *ctx) {
@@ -79,7 +79,7 @@ static void keep(void *ctx) {
 static void tell_editor(const struct restore *restore) {
     cJSON *removed = cJSON_CreateArray();
     vec_each (file, &restore->plan.files)
-        if (plan_changes(file) && !file->goal.mode)
+        if (plan_changes(file) && !file->goal.mode && !file->bulk)
             json_push(removed, json_string(file->path));
     host_tell(restore->host, "files/removed", json_object("paths", removed));
     live_reload(restore->host);

@@ -18,15 +18,16 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <unistd.h>
 #include <uv.h>
 
 #define LOSS_RULE "lose:"
+#define ONLY_GIT "Only git may remove or overwrite its history"
 
 enum {
     ID_LEN = 10,
-    MAX_FETCH_HEAD_BYTES = 8 << 20,
-    MS_NS = 1000000
+    MAX_FETCH_HEAD_BYTES = 8 << 20
 };
 
 struct recorder {
@@ -34,52 +35,39 @@ struct recorder {
     char *command, *call;
     char *store, *turn, *author_call; /* whose changes they are; `store` is NULL outside a turn */
     int gate;
-    void *sleeper; /* its fiber, while that waits for news or the end */
+    struct timer *pause; /* of its fiber, which news and the end cut short */
     struct approval approval;
     struct recording recording;
     struct error failure;
     recorder_done_fn *on_done;
-    bool ending, can_write;
+    bool can_write, refused, ending;
     struct scan scan;
 
-    /* One thread receives calls. Until then a signal can make one fail, so it leaves all slow work to
-     * another. */
     struct journal *journal;
     char *original, *root; /* in a private copy: the root as the command sees it, and as it is */
+    struct strings grown;  /* the turns that are not in the ledger yet */
+    char *ticked_turn;     /* the one that the journal was last told of */
+    bool has_open;         /* changes, as of the last tick */
+
+    /* A thread receives calls. Until then a signal can make one fail, so it leaves slow ones to the fiber. */
+    uv_thread_t receiver;
     struct listener listener;
     cJSON *denied_writes;  /* may be NULL */
     const char *denied_by; /* the first of them that a call ran into */
-    char *harmed;          /* the first of git's files that was refused */
-    struct strings grown;  /* the turns that are not in the ledger yet */
-    uv_thread_t receiver, saver;
-    bool has_saver;
     uv_async_t news;
-    /* All below is shared by those two and the loop. */
-    uv_mutex_t mutex;
-    uv_cond_t changed;
-    VEC(struct held_call) queue;
+    atomic_bool has_saved; /* since the last tick */
+    uv_mutex_t mutex;      /* for all below */
+    VEC(struct held_call) slow;
     struct strings written;
     char *fetch_head;   /* the file that the first fetch wrote */
     pid_t fetcher;      /* until that has ended */
     struct buf fetched; /* what was in the file then */
-    char *next_turn;
-    const struct loss *loss; /* what the saver waits for an answer about */
-    char *accepted;          /* that answer: the folder in which losses are */
-    bool has_saved;          /* the receiver has, since the last tick */
-    bool refused, drained;
 };
 
 /* Asking. */
 
-static void release_command(struct recorder *r, char word) {
-    send(r->gate, &word, 1, MSG_NOSIGNAL); /* if nobody is there, the command's end says so */
-}
-
 static void refuse(struct recorder *r) {
-    uv_mutex_lock(&r->mutex);
     r->refused = true;
-    uv_cond_signal(&r->changed);
-    uv_mutex_unlock(&r->mutex);
     if (!r->journal)
         shutdown(r->gate, SHUT_RDWR);
 }
@@ -119,90 +107,15 @@ static bool may_lose(struct recorder *r, const char *path, const char *cause) {
     return false;
 }
 
-/* Waits. Consent about a regenerated folder is for that alone; any other is for the rest of the command. */
-static void settle_loss(struct recorder *r, struct loss loss) {
-    const char *rule = find_loss_rule(r, loss.path);
-    if (!rule && !may_lose(r, loss.path, loss.cause.message))
-        return;
-    uv_mutex_lock(&r->mutex);
-    r->accepted = rule ? places_rule_path(r->root, rule, LOSS_RULE)
-                       : xstrdup(journal_is_regenerated(loss.path) ? loss.path : "/");
-    r->loss = NULL;
-    uv_cond_signal(&r->changed);
-    uv_mutex_unlock(&r->mutex);
-}
-
 bool recorder_is_asking(const struct recorder *r) {
     return r->approval.question;
 }
 
-/* The journal's threads. */
-
-static bool is_git(pid_t thread) {
-    AUTO_FREE char *program = intercept_program(thread);
-    return streq(program, "git") || text_starts(program, "git-");
-}
-
-/* Blocks until the loop has settled it. */
-static bool is_accepted(struct recorder *r, const struct loss *loss) {
-    uv_mutex_lock(&r->mutex);
-    r->loss = loss;
-    uv_async_send(&r->news);
-    while (r->loss && !r->refused)
-        uv_cond_wait(&r->changed, &r->mutex);
-    AUTO_FREE char *folder = r->accepted;
-    r->loss = NULL;
-    r->accepted = NULL;
-    uv_mutex_unlock(&r->mutex);
-    if (folder)
-        journal_accept_loss(r->journal, path_within(loss->path, folder) ? folder : loss->path);
-    return folder;
-}
-
-/* Returns the error for listener_answer(). */
-static int save(struct recorder *r, const struct operation *operation) {
-    struct loss loss;
-    enum journal_verdict verdict;
-    do
-        verdict = journal_before(r->journal, operation, &loss);
-    while (verdict == JOURNAL_CANNOT && is_accepted(r, &loss));
-    if (verdict == JOURNAL_HARMS_GIT && !r->harmed)
-        r->harmed = xstrdup(path_relative(loss.path, r->root));
-    return verdict == JOURNAL_SAVED ? 0 : EPERM;
-}
+/* The receiving thread. */
 
 static void answer(struct recorder *r, struct held_call *call, int error) {
     listener_answer(&r->listener, call,
                     !error && upstreams_save(r->root, &call->operation) ? ANSWER_DONE : error);
-}
-
-static void run_saver(void *ctx) {
-    struct recorder *r = ctx;
-    uint64_t tick_ms = 0; /* 0 while nothing is open */
-    for (bool over = false; !over;) {
-        uv_mutex_lock(&r->mutex);
-        if (!r->queue.len && !r->drained && !r->next_turn && (tick_ms || !r->has_saved))
-            uv_cond_timedwait(&r->changed, &r->mutex, (tick_ms ? JOURNAL_TICK_MS : 3600 * 1000ULL) * MS_NS);
-        __typeof__(r->queue) calls = r->queue;
-        AUTO_FREE char *turn = r->next_turn;
-        r->queue = (__typeof__(r->queue)){0};
-        r->next_turn = NULL;
-        over = r->drained;
-        if (!tick_ms && (calls.len || r->has_saved))
-            tick_ms = clock_ms() + JOURNAL_TICK_MS;
-        bool is_due = !over && tick_ms && clock_ms() >= tick_ms;
-        r->has_saved &= !is_due;
-        uv_mutex_unlock(&r->mutex);
-        if (turn)
-            journal_follow(r->journal, turn);
-        vec_each (call, &calls)
-            answer(r, call, save(r, &call->operation));
-        vec_release(&calls);
-        if (is_due)
-            tick_ms = journal_tick(r->journal) ? clock_ms() + JOURNAL_TICK_MS : 0;
-        if (is_due && r->options.background)
-            uv_async_send(&r->news);
-    }
 }
 
 /* Making a folder that is there, or changing its mode, touches nothing in it. */
@@ -213,7 +126,7 @@ static void note_written(struct recorder *r, const struct operation *operation) 
     uv_mutex_lock(&r->mutex);
     strings_add(&r->written, operation->path, operation->target);
     if (info.st_nlink > 1)
-        strings_take(&r->written, xformat("%llu", (unsigned long long)info.st_ino));
+        strings_addf(&r->written, "%llu", (unsigned long long)info.st_ino);
     uv_mutex_unlock(&r->mutex);
 }
 
@@ -267,23 +180,22 @@ static void run_receiver(void *ctx) {
             continue;
         }
         note_written(r, operation);
-        r->has_saver = r->has_saver || uv_thread_create(&r->saver, run_saver, r) == 0;
-        if (!r->has_saver) {
-            listener_answer(&r->listener, &call, ENOMEM);
-            continue;
-        }
-        bool saved = journal_before_quickly(r->journal, operation);
-        if (saved)
+        if (journal_before_quickly(r->journal, operation)) {
             answer(r, &call, 0);
-        uv_mutex_lock(&r->mutex);
-        if (!saved)
-            vec_push(&r->queue, call);
-        bool wakes = !saved || !r->has_saved;
-        r->has_saved |= saved;
-        uv_mutex_unlock(&r->mutex);
-        if (wakes)
-            uv_cond_signal(&r->changed);
+            if (atomic_exchange(&r->has_saved, true))
+                continue;
+        } else {
+            uv_mutex_lock(&r->mutex);
+            vec_push(&r->slow, call);
+            uv_mutex_unlock(&r->mutex);
+        }
+        uv_async_send(&r->news);
     }
+}
+
+static bool is_git(pid_t thread) {
+    AUTO_FREE char *program = intercept_program(thread);
+    return streq(program, "git") || text_starts(program, "git-");
 }
 
 static void start_journal(struct recorder *r, const struct author *author) {
@@ -292,6 +204,7 @@ static void start_journal(struct recorder *r, const struct author *author) {
     r->original = guard->original ? xstrdup(guard->original->root) : NULL;
     r->journal = journal_new(&(struct journal_options){*author, git, guard->places->too_broad,
                                                        r->options.background, intercept_is_past, is_git});
+    r->ticked_turn = xstrdup(r->turn);
     r->denied_writes = r->can_write ? rules_denied_writes(guard) : NULL;
     if (uv_thread_create(&r->receiver, run_receiver, r) != 0)
         abort();
@@ -299,16 +212,13 @@ static void start_journal(struct recorder *r, const struct author *author) {
 
 void recorder_follow(struct recorder *r) {
     struct author author;
-    if (!r->journal || !record_author(r->options.workspace, r->call, &author) || streq(author.turn, r->turn))
+    if (!r->journal || !record_author(r->options.workspace, r->call, &author))
         return;
     string_replace(&r->turn, xstrdup(author.turn));
-    uv_mutex_lock(&r->mutex);
-    string_replace(&r->next_turn, xstrdup(author.turn));
-    uv_cond_signal(&r->changed);
-    uv_mutex_unlock(&r->mutex);
+    timer_hurry(r->pause);
 }
 
-/* On the loop. */
+/* The recorder's fiber. */
 
 static void note_gap(struct recorder *r, const char *path, const char *why) {
     struct checkpoint checkpoint;
@@ -334,45 +244,101 @@ static void enter_in_ledger(struct recorder *r) {
     strings_release(&r->grown);
 }
 
-static void wake(struct recorder *r) {
-    void *sleeper = r->sleeper;
-    r->sleeper = NULL;
-    if (sleeper)
-        fiber_wake(sleeper);
+static void on_news(uv_async_t *news) {
+    timer_hurry(CONTAINER_OF(news, struct recorder, news)->pause);
 }
 
-static void on_news(uv_async_t *news) {
-    wake(CONTAINER_OF(news, struct recorder, news));
+struct saving {
+    struct journal *journal;
+    const struct operation *operation;
+    char *expendable; /* the folder in which the user has just accepted losses, or NULL */
+    enum journal_verdict verdict;
+    struct loss loss;
+};
+
+static void save(void *ctx) {
+    struct saving *saving = ctx;
+    if (saving->expendable)
+        journal_accept_loss(saving->journal, saving->expendable);
+    string_replace(&saving->expendable, NULL);
+    saving->verdict = journal_before(saving->journal, saving->operation, &saving->loss);
+}
+
+/* Waits, and returns where losses are now accepted, or NULL. Consent about a regenerated folder is for that
+ * alone; any other is for the rest of the command. */
+static char *settle_loss(struct recorder *r, const struct loss *loss) {
+    const char *rule = r->refused ? NULL : find_loss_rule(r, loss->path);
+    AUTO_FREE char *allowed = rule ? places_rule_path(r->root, rule, LOSS_RULE) : NULL;
+    if (rule)
+        return xstrdup(path_within(loss->path, allowed) ? allowed : loss->path);
+    if (r->refused || !may_lose(r, loss->path, loss->cause.message))
+        return NULL;
+    return xstrdup(journal_is_regenerated(loss->path) ? loss->path : "/");
+}
+
+static void attend_to_call(struct recorder *r, struct held_call *call) {
+    struct saving saving = {r->journal, &call->operation, .verdict = JOURNAL_CANNOT};
+    do
+        fiber_work(save, &saving);
+    while (saving.verdict == JOURNAL_CANNOT && (saving.expendable = settle_loss(r, &saving.loss)));
+    if (saving.verdict == JOURNAL_HARMS_GIT && !strstr(buf_cstr(&r->recording.remarks), ONLY_GIT))
+        buf_addf(&r->recording.remarks,
+                 ONLY_GIT
+                 ", so that was refused for %s. Leave .git out, or use access: host if you mean it.\n",
+                 path_relative(saving.loss.path, r->root));
+    answer(r, call, saving.verdict == JOURNAL_SAVED ? 0 : EPERM);
+    r->has_open = true;
+}
+
+static bool take_slow_call(struct recorder *r, struct held_call *call) {
+    uv_mutex_lock(&r->mutex);
+    bool any = r->slow.len;
+    if (any) {
+        *call = *r->slow.items;
+        vec_remove(&r->slow, 0);
+    }
+    uv_mutex_unlock(&r->mutex);
+    return any;
+}
+
+static void tick(void *ctx) {
+    struct recorder *r = ctx;
+    r->has_saved = false;
+    r->has_open = journal_tick(r->journal, r->ticked_turn, &r->grown);
 }
 
 static void attend_until_end(struct recorder *r) {
-    while (!r->ending) {
-        uv_mutex_lock(&r->mutex);
-        struct loss loss = r->loss && !r->refused ? *r->loss : (struct loss){0};
-        uv_mutex_unlock(&r->mutex);
-        if (loss.path) {
-            settle_loss(r, loss);
-            continue;
+    for (uint64_t tick_ms = 0; !r->ending;) { /* 0 while nothing is open */
+        struct held_call call;
+        if (!tick_ms && (r->has_open || r->has_saved))
+            tick_ms = clock_ms() + JOURNAL_TICK_MS;
+        uint64_t now_ms = clock_ms();
+        if ((tick_ms && now_ms >= tick_ms) || (r->journal && !streq(r->ticked_turn, r->turn))) {
+            string_replace(&r->ticked_turn, xstrdup(r->turn));
+            fiber_work(tick, r);
+            tick_ms = 0;
+            if (r->options.background)
+                enter_in_ledger(r);
+        } else if (take_slow_call(r, &call)) {
+            attend_to_call(r, &call);
+        } else {
+            fiber_sleep(&r->pause, tick_ms ? tick_ms - now_ms : UINT32_MAX);
         }
-        if (r->journal && r->options.background)
-            journal_take_turns(r->journal, &r->grown);
-        enter_in_ledger(r);
-        r->sleeper = fiber_self();
-        fiber_wait();
     }
 }
 
 static void end_journal(void *ctx) {
     struct recorder *r = ctx;
     uv_thread_join(&r->receiver);
-    uv_mutex_lock(&r->mutex);
-    r->drained = true;
-    uv_cond_signal(&r->changed);
-    uv_mutex_unlock(&r->mutex);
-    if (r->has_saver)
-        uv_thread_join(&r->saver);
+    vec_each (call, &r->slow)
+        listener_answer(&r->listener, call, EPERM);
+    vec_release(&r->slow);
     listener_release(&r->listener);
     journal_end(r->journal, &r->grown, &r->failure);
+}
+
+static void release_command(struct recorder *r, char word) {
+    send(r->gate, &word, 1, MSG_NOSIGNAL); /* if nobody is there, the command's end says so */
 }
 
 static void begin_scan(struct recorder *r) {
@@ -382,11 +348,13 @@ static void begin_scan(struct recorder *r) {
                     &r->scan.targets);
     scan_before(&r->scan, &(struct author){r->turn, r->author_call, r->store, r->root},
                 !guard->places->too_broad);
+    bool may_run = !r->refused;
     vec_each (path, &r->scan.too_large)
-        if (r->refused || (!find_loss_rule(r, *path) && !may_lose(r, *path, cause)))
-            return;
-    if (!r->refused)
+        may_run = may_run && !r->refused && (find_loss_rule(r, *path) || may_lose(r, *path, cause));
+    if (may_run)
         release_command(r, GATE_OPEN);
+    else
+        strings_release(&r->scan.too_large); /* nothing was lost */
 }
 
 static void on_closed(uv_handle_t *handle) {
@@ -394,14 +362,13 @@ static void on_closed(uv_handle_t *handle) {
     if (r->options.workspace && r->on_done)
         r->on_done(r->options.ctx, &r->recording);
     uv_mutex_destroy(&r->mutex);
-    uv_cond_destroy(&r->changed);
     file_close(&r->gate);
     strings_release(&r->written);
     cJSON_Delete(r->denied_writes);
     buf_release(&r->fetched);
     buf_release(&r->recording.remarks);
-    char *texts[] = {r->command,  r->call,        r->store,      r->turn,     r->next_turn, r->harmed,
-                     r->accepted, r->author_call, r->fetch_head, r->original, r->root,      (char *)r};
+    char *texts[] = {r->command,     r->call,       r->store,    r->turn, r->ticked_turn,
+                     r->author_call, r->fetch_head, r->original, r->root, (char *)r};
     for (size_t i = 0; i < COUNT(texts); i++)
         free(texts[i]);
 }
@@ -409,7 +376,6 @@ static void on_closed(uv_handle_t *handle) {
 /* The recorder's whole life, on a fiber. */
 static void record(void *ctx) {
     struct recorder *r = ctx;
-    struct buf *remarks = &r->recording.remarks;
     AUTO_STRINGS(warnings);
     bool unjournaled = !r->journal && r->can_write && r->store, scans = unjournaled && !r->options.background;
     /* What a job changes cannot be told from what the user does all the while, and a rewind must say so. */
@@ -429,14 +395,10 @@ static void record(void *ctx) {
         strings_addf(&warnings, "A command's changes could not be recorded: %s", r->failure.message);
     if (r->options.workspace)
         workspace_warn_once(r->options.workspace, &warnings);
-    if (r->harmed)
-        buf_addf(remarks,
-                 "Only git may remove or overwrite its history, so that was refused for %s. Leave .git out, "
-                 "or use access: host if you mean it.\n",
-                 r->harmed);
     r->recording.denied |= r->denied_by != NULL;
     if (r->denied_by)
-        buf_addf(remarks, "A change to a file was refused, by the rule \"%s\".\n", r->denied_by);
+        buf_addf(&r->recording.remarks, "A change to a file was refused, by the rule \"%s\".\n",
+                 r->denied_by);
     uv_close((uv_handle_t *)&r->news, on_closed);
 }
 
@@ -455,7 +417,6 @@ struct recorder *recorder_start(const struct recorder_options *options, int *gat
             .can_write = !options->sandboxed || guard->mode != MODE_READ_ONLY, .root = xstrdup(guard->root),
             .listener = {-1, -1});
     uv_mutex_init(&r->mutex);
-    uv_cond_init(&r->changed);
     uv_async_init(uv_default_loop(), &r->news, on_news);
     if (options->sandboxed && intercept_is_possible()) /* even with nothing to save, for its sockets */
         start_journal(r, &author);
@@ -481,5 +442,5 @@ void recorder_end(struct recorder *r, recorder_done_fn *on_done) {
     r->on_done = on_done;
     recorder_stop(r);
     shutdown(r->gate, SHUT_RDWR);
-    wake(r);
+    timer_hurry(r->pause);
 }

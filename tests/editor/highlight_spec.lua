@@ -1,3 +1,4 @@
+local Provider = require("support.provider")
 local sample = require("editor.sample")
 
 local INIT = [[
@@ -19,8 +20,8 @@ local function look(editor, text)
   error(text .. " is not on the screen:\n" .. editor:screen())
 end
 
-local function open(text)
-  local editor = sample.open({ init = INIT, text = text })
+local function open(text, script)
+  local editor = sample.open({ init = INIT, text = text, script = script })
   editor:request("nvim__inspect_cell", 1, 0, 0) -- the first call renumbers the highlights
   return editor:keys("<C-l>")
 end
@@ -59,6 +60,19 @@ describe("a session buffer", function()
     editor:wait(function()
       return look(editor, "above").foreground == TREE_SITTER_STRING
     end)
+  end)
+
+  it("shades the blank lines of code that is still streaming in", function()
+    local gate = Provider.gate()
+    local editor = open("# @user\n\nGo\n", { { text = { "```text\none\n\n\n", gate, "two", Provider.gate() } } })
+    editor:keys("<C-s>"):wait_screen("one")
+    gate:release()
+    editor:wait_screen("two")
+    local row = select(2, editor:screen():match(".*\none\n"):gsub("\n", ""))
+    local shade = assert(look(editor, "one").background)
+    editor:wait(function()
+      return editor:request("nvim__inspect_cell", 1, row, 5)[2].background == shade
+    end, "the blank line to be shaded")
   end)
 
   it("highlights code with a parser or else a syntax file, and diffs", function()

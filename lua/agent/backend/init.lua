@@ -40,7 +40,7 @@ local function encode(message)
   end
   message.jsonrpc, message.text_bytes = "2.0", texts[1] and bytes
   message.params = texts[1] and vim.tbl_extend("force", params, { text = "" }) or message.params
-  return { vim.json.encode(message) .. "\n", unpack(texts) }
+  return vim.list_extend({ vim.json.encode(message) .. "\n" }, texts)
 end
 
 ---@param conn agent.Connection

@@ -22,9 +22,8 @@ void prepare_commands(struct task *task);
 /* Attaches what the text not yet sent mentions (mention.h), and notes where the user's cursor is. */
 void prepare_attachments(struct task *task);
 
-/* Runs the hooks of an event, unless this is a subagent. Takes `input`. The verdict lasts until the next
- * wait. */
-const struct hook_verdict *prepare_hooks(struct task *task, const char *event, cJSON *input);
+/* Runs the hooks of an event, unless this is a subagent. Takes `input`. */
+struct hook_verdict prepare_hooks(struct task *task, const char *event, cJSON *input);
 /* Appends `prompt`, unless it is NULL, as a new user message. */
 void prepare_prompt(struct session *session, const char *prompt);
 /* Writes the format, the id and the model there. */

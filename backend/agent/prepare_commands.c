@@ -13,22 +13,15 @@ static void attach_text(struct session *session, const char *label, struct str t
 
 /* Hooks */
 
-static void on_verdict(void *fiber, const struct hook_verdict *verdict) {
-    fiber_pass(fiber, verdict);
-}
-
-const struct hook_verdict *prepare_hooks(struct task *task, const char *event, cJSON *input) {
-    static const struct hook_verdict silence;
+struct hook_verdict prepare_hooks(struct task *task, const char *event, cJSON *input) {
     struct session *session = task->session;
-    struct hooks *hooks = NULL;
     bool is_off = session->dry || session->brief || !json_get(session->workspace.settings.values, "hooks");
     if (!is_off && session->workspace.host->file) /* they may read it */
         task_save(task);
-    if (is_off || task_must_end(task))
-        cJSON_Delete(input);
-    else
-        hooks = hooks_start(&session->workspace, event, input, on_verdict, fiber_self());
-    return hooks ? task_wait(task, hooks_cancel, hooks) : &silence;
+    if (!is_off && !task_must_end(task))
+        return hooks_run(&session->workspace, event, input);
+    cJSON_Delete(input);
+    return (struct hook_verdict){0};
 }
 
 void prepare_session_start(struct task *task) {
@@ -42,12 +35,12 @@ void prepare_session_start(struct task *task) {
         summarised =
             block->kind == BLOCK_SUMMARY ||
             (summarised && !streq(json_get_string(block->attributes, "path"), HOOK_LABEL "SessionStart"));
-    const struct hook_verdict *verdict = prepare_hooks(
+    AUTO_HOOK_VERDICT verdict = prepare_hooks(
         task, "SessionStart", json_object("source", json_string(summarised ? "compact" : source)));
-    if (verdict->blocked.len)
-        host_notice(session->workspace.host, "warn", verdict->blocked.data);
-    if (verdict->context.len)
-        attach_text(session, HOOK_LABEL "SessionStart", buf_str(&verdict->context));
+    if (verdict.blocked.len)
+        host_notice(session->workspace.host, "warn", verdict.blocked.data);
+    if (verdict.context.len)
+        attach_text(session, HOOK_LABEL "SessionStart", buf_str(&verdict.context));
     session->has_started = !task_must_end(task);
 }
 
@@ -66,12 +59,12 @@ void prepare_prompt_submit(struct task *task) {
     }
     if (!prompt.len)
         return;
-    const struct hook_verdict *verdict =
+    AUTO_HOOK_VERDICT verdict =
         prepare_hooks(task, "UserPromptSubmit", json_object("prompt", json_take_text(&prompt)));
-    if (verdict->blocked.len)
-        task_failf(task, ERROR_FAILED, "A hook blocked this message: %s", verdict->blocked.data);
-    else if (verdict->context.len && !attached)
-        attach_text(task->session, HOOK_LABEL "UserPromptSubmit", buf_str(&verdict->context));
+    if (verdict.blocked.len)
+        task_failf(task, ERROR_FAILED, "A hook blocked this message: %s", verdict.blocked.data);
+    else if (verdict.context.len && !attached)
+        attach_text(task->session, HOOK_LABEL "UserPromptSubmit", buf_str(&verdict.context));
 }
 
 /* A template's commands */

@@ -428,13 +428,13 @@ static void run_check(struct turn *turn) {
 }
 
 static void run_stop_hooks(struct turn *turn) {
-    const struct hook_verdict *verdict =
+    AUTO_HOOK_VERDICT verdict =
         prepare_hooks(turn->task, "Stop",
                       json_object("stop_hook_active", json_bool(turn->stop_blocks > 0),
                                   "last_assistant_message", json_str(buf_str(&turn->task->reply))));
-    const struct buf *words = verdict->blocked.len ? &verdict->blocked : &verdict->context;
+    const struct buf *words = verdict.blocked.len ? &verdict.blocked : &verdict.context;
     AUTO_FREE char *note = xformat("A Stop hook says: %s", buf_cstr(words));
-    if (verdict->ends_turn) {
+    if (verdict.ends_turn) {
         host_notice(turn->session->workspace.host, "warn", note);
     } else if (words->len && turn->stop_blocks++ == MAX_STOP_BLOCKS) {
         task_failf(turn->task, ERROR_FAILED, "Stopped after a hook sent the model back %d times. %s",

@@ -22,7 +22,6 @@ enum {
 /* What the call waits on, as far as a stop must know. */
 enum call_state {
     CALL_PASSING,  /* nothing, or what ends soon anyway */
-    CALL_HOOKED,   /* the hooks */
     CALL_ASKING,   /* the user */
     CALL_SCANNING, /* the scan */
     CALL_WAITING,  /* the tool, in call_wait() */
@@ -34,7 +33,6 @@ struct dispatch {
     cJSON *args;
     enum call_state state;
     uint64_t started_ms; /* 0 until it runs */
-    struct hooks *hooks;
     struct scan scan;
     struct buf doubt; /* why the hooks leave it to the user */
     struct buf hook_words;
@@ -251,26 +249,19 @@ static bool judge(struct dispatch *d) {
 
 /* Hooks */
 
-static void on_verdict(void *fiber, const struct hook_verdict *verdict) {
-    fiber_pass(fiber, verdict);
-}
-
 /* Whether they let it go on. */
 static bool run_hooks(struct dispatch *d, bool has_run) {
-    const struct call_hooks *hooks = d->call.workspace->tools.hooks;
-    if (!hooks || !(d->hooks = hooks->start(&d->call, has_run, on_verdict, fiber_self())))
+    if (!d->call.workspace->tools.hooks)
         return true;
-    d->state = CALL_HOOKED;
-    const struct hook_verdict *verdict = fiber_wait();
-    d->state = CALL_PASSING;
-    buf_add(&d->doubt, buf_str(&verdict->doubt));
-    if (verdict->context.len)
-        buf_addf(&d->hook_words, "\n%s", verdict->context.data);
-    if (verdict->blocked.len && has_run)
-        buf_addf(&d->hook_words, "\n%s", verdict->blocked.data);
-    if (verdict->ends_turn)
-        error_set(&d->outcome.fatal, ERROR_FAILED, "A hook ended the turn: %s", verdict->blocked.data);
-    return has_run || !verdict->blocked.len || refuse(d, "Refused by a hook: ", verdict->blocked.data);
+    AUTO_HOOK_VERDICT said = d->call.workspace->tools.hooks(&d->call, has_run);
+    buf_add(&d->doubt, buf_str(&said.doubt));
+    if (said.context.len)
+        buf_addf(&d->hook_words, "\n%s", said.context.data);
+    if (said.blocked.len && has_run)
+        buf_addf(&d->hook_words, "\n%s", said.blocked.data);
+    if (said.ends_turn)
+        error_set(&d->outcome.fatal, ERROR_FAILED, "A hook ended the turn: %s", said.blocked.data);
+    return has_run || !said.blocked.len || refuse(d, "Refused by a hook: ", said.blocked.data);
 }
 
 /* The way of a call */
@@ -411,14 +402,14 @@ void dispatch_stop(struct workspace *workspace) {
     if (workspace->stopping)
         return;
     workspace->stopping = true;
+    if (workspace->stop_hooks)
+        workspace->stop_hooks(workspace);
     vec_each (each, &workspace->calls) {
         struct dispatch *d = *each;
         if (d->state == CALL_ASKING)
             approval_interrupt(&d->approval);
         else if (d->state == CALL_SCANNING)
             scan_abort(&d->scan);
-        else if (d->state == CALL_HOOKED)
-            workspace->tools.hooks->cancel(d->hooks);
         else if (d->state == CALL_WAITING)
             fiber_wake(d->call.fiber);
     }

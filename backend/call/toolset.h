@@ -19,19 +19,19 @@ struct hook_verdict {
     bool ends_turn;     /* with `blocked` */
 };
 
-/* `verdict` is borrowed. */
-typedef void hooks_done_fn(void *ctx, const struct hook_verdict *verdict);
+#define AUTO_HOOK_VERDICT AUTO(hook_verdict_release) struct hook_verdict
+
+static inline void hook_verdict_release(struct hook_verdict *verdict) {
+    buf_release(&verdict->blocked);
+    buf_release(&verdict->doubt);
+    buf_release(&verdict->context);
+}
 
 struct call;
 
-/* What the dispatcher runs before a call is judged, and after it has succeeded: see shell/hooks.h. */
-struct call_hooks {
-    struct hooks *(*start)(const struct call *call, bool has_run, hooks_done_fn *on_done, void *ctx);
-    void (*cancel)(void *hooks);
-};
-
 struct toolset {
-    const struct call_hooks *hooks; /* may be NULL */
+    /* May be NULL. See hooks_run_for_call(). */
+    struct hook_verdict (*hooks)(const struct call *call, bool has_run);
     VEC(struct offer) offers;
     cJSON *definitions; /* the array that goes into requests */
 };

@@ -34,7 +34,8 @@ struct workspace {
     cJSON *limits;                /* the guard borrows these */
     struct visited visited;
     bool stopping;
-    const struct conversation *history; /* up to this round */
+    void (*stop_hooks)(struct workspace *workspace); /* NULL until one has run */
+    const struct conversation *history;              /* up to this round */
     /* What `history` lacks so far: the `seen` attributes, and the results. */
     struct strings read_in_round, written_in_round, told_in_round;
 

@@ -7,7 +7,8 @@
 #include "guard/rules.h"
 #include "guard/scrub.h"
 #include "host/live_file.h"
-#include "shell/shell.h"
+#include "io/fiber.h"
+#include "shell/command.h"
 
 #include <regex.h>
 #include <unistd.h>
@@ -23,15 +24,10 @@ enum {
 struct hooks {
     struct workspace *workspace;
     const char *event;
-    char *call_id, *input_path;
-    cJSON *due;
-    const cJSON *hook; /* the one that runs */
-    struct shell_command *command;
+    const char *call_id;
+    const cJSON *hook;    /* the one that runs */
     struct token divider; /* between its standard error and its standard output */
-    uint64_t started_ms;
     struct hook_verdict verdict;
-    hooks_done_fn *on_done;
-    void *ctx;
 };
 
 /* Which apply */
@@ -61,16 +57,17 @@ static bool meets_condition(const char *condition, const struct call *call) {
     return rules_find(&call->workspace->guard, list, &call->action);
 }
 
-/* `subject` is what a matcher is about, if the event has that. */
+/* Copies, as the settings may be read again meanwhile. `subject` is what a matcher is about, if the event has
+ * that. */
 static cJSON *find_due(const struct workspace *workspace, const char *event, const char *subject,
                        const struct call *call) {
-    cJSON *due = NULL;
+    cJSON *due = cJSON_CreateArray();
     json_each (hook, json_get(workspace->settings.values, "hooks")) {
         const char *matcher = json_get_text(hook, "matcher");
         if (streq(json_get_string(hook, "event"), event) &&
             (!subject || fits(matcher, subject) || (streq(subject, "Edit") && fits(matcher, "MultiEdit"))) &&
             meets_condition(json_get_string(hook, "if"), call))
-            json_push(due = due ? due : cJSON_CreateArray(), json_copy(hook));
+            json_push(due, json_copy(hook));
     }
     return due;
 }
@@ -137,109 +134,80 @@ static void take_result(struct hooks *h, const struct shell_result *result) {
 
 /* Running them */
 
-static void run_next(void *ctx);
+static void on_ended(void *fiber, const struct shell_result *result) {
+    fiber_pass(fiber, result);
+}
 
-static void on_ended(void *ctx, const struct shell_result *result) {
-    struct hooks *h = ctx;
-    AUTO_BUF(text);
-    h->command = NULL;
-    if (!h->workspace->stopping)
-        take_result(h, result);
-    buf_add_replacing(&text, buf_str(&result->output), h->divider.text, str_of(""));
-    workspace_log(h->workspace, "hook",
-                  json_object("event", json_string(h->event), "command",
-                              json_copy(json_get(h->hook, "command")), "call", json_string(h->call_id),
-                              "code", json_number(result->code), "status",
-                              json_string(h->verdict.blocked.len ? "blocked"
-                                          : result->code         ? "failed"
-                                                                 : "ok"),
-                              "ms", json_number((double)(clock_ms() - h->started_ms)), "text",
-                              json_str(str_trim(buf_str(&text)))),
-                  NULL);
-    live_reload(h->workspace->host);
-    h->hook = h->hook->next;
-    run_next(h);
+static void stop_hooks(struct workspace *workspace) {
+    for (size_t i = 0; workspace->shell && i < workspace->shell->commands.len; i++)
+        if (workspace->shell->commands.items[i]->request.is_hook)
+            shell_stop(workspace->shell->commands.items[i]);
 }
 
 /* The shell has no input and one output, so the event comes from a file, and standard output comes last. */
-static void run_hook(struct hooks *h) {
-    AUTO_BUF(line);
+static void run_hook(struct hooks *h, const char *input_path) {
+    const char *command = json_get_string(h->hook, "command");
+    AUTO(buf_release) struct buf line = {0}, text = {0};
     buf_adds(&line, "export CLAUDE_PROJECT_DIR=");
     buf_add_quoted(&line, h->workspace->guard.root);
     buf_adds(&line, "; out=$(eval ");
-    buf_add_quoted(&line, json_get_string(h->hook, "command"));
+    buf_add_quoted(&line, command);
     buf_adds(&line, " <");
-    buf_add_quoted(&line, h->input_path);
+    buf_add_quoted(&line, input_path);
     buf_addf(&line, "); code=$?; printf '\\n%s\\n%%s' \"$out\"; exit $code", h->divider.text);
     double seconds = json_get_number(h->hook, "timeout");
-    h->started_ms = clock_ms();
-    h->command = shell_run(
-        h->workspace, &(struct shell_request){
-                          .command = line.data,
-                          .call = h->call_id,
-                          .verbatim = true,
-                          .access = json_get_bool(h->hook, "sandboxed") ? ACCESS_SANDBOX : ACCESS_HOST,
-                          .timeout_ms = 1 + (uint64_t)(1000 * (seconds > 0 ? LESSER(seconds, MAX_TIMEOUT_S)
-                                                                           : DEFAULT_TIMEOUT_S)),
-                          .on_done = on_ended,
-                          .ctx = h});
+    seconds = seconds > 0 ? LESSER(seconds, MAX_TIMEOUT_S) : DEFAULT_TIMEOUT_S;
+    uint64_t started_ms = clock_ms();
+    h->workspace->stop_hooks = stop_hooks;
+    shell_run(h->workspace, &(struct shell_request){
+                                .command = line.data,
+                                .call = h->call_id,
+                                .is_hook = true,
+                                .access = json_get_bool(h->hook, "sandboxed") ? ACCESS_SANDBOX : ACCESS_HOST,
+                                .timeout_ms = 1 + (uint64_t)(1000 * seconds),
+                                .on_done = on_ended,
+                                .ctx = fiber_self()});
+    const struct shell_result *result = fiber_wait();
+    if (!h->workspace->stopping)
+        take_result(h, result);
+    buf_add_replacing(&text, buf_str(&result->output), h->divider.text, str_of(""));
+    const char *status = h->verdict.blocked.len ? "blocked" : result->code ? "failed" : "ok";
+    workspace_log(h->workspace, "hook",
+                  json_object("event", json_string(h->event), "command", json_string(command), "call",
+                              json_string(h->call_id), "code", json_number(result->code), "status",
+                              json_string(status), "ms", json_number((double)(clock_ms() - started_ms)),
+                              "text", json_str(str_trim(buf_str(&text)))),
+                  NULL);
+    live_reload(h->workspace->host);
 }
 
-static void run_next(void *ctx) {
-    struct hooks *h = ctx;
-    for (; h->hook && !json_get(h->hook, "command"); h->hook = h->hook->next)
-        add_words(h, &h->verdict.doubt, "it is guarded by a hook of a type that cannot run here");
-    if (h->hook && !h->workspace->stopping && !(h->verdict.blocked.len && !streq(h->event, "PostToolUse"))) {
-        run_hook(h);
-        return;
-    }
-    unlink(h->input_path);
-    h->on_done(h->ctx, &h->verdict);
-    buf_release(&h->verdict.blocked);
-    buf_release(&h->verdict.doubt);
-    buf_release(&h->verdict.context);
-    cJSON_Delete(h->due);
-    free(h->call_id);
-    free(h->input_path);
-    free(h);
-}
-
-void hooks_cancel(void *hooks) {
-    if (((struct hooks *)hooks)->command)
-        shell_stop(((struct hooks *)hooks)->command);
-}
-
-/* Takes `due` and `input`. */
-static struct hooks *start(struct workspace *workspace, const char *event, cJSON *due, cJSON *input,
-                           hooks_done_fn *on_done, void *ctx) {
+static struct hook_verdict run_all(struct workspace *workspace, const char *event, const cJSON *due,
+                                   cJSON *input) {
     static const char *const modes[] = {"plan", "default", "acceptEdits", "bypassPermissions"};
-    AUTO_JSON cJSON *all = input;
-    if (!due)
-        return NULL;
     const struct guard *guard = &workspace->guard;
-    struct hooks *h = NEW(struct hooks, .workspace = workspace, .event = event, .due = due,
-                          .hook = json_first(due), .call_id = xstrdup(json_get_string(input, "tool_use_id")),
-                          .divider = random_id(16), .on_done = on_done, .ctx = ctx);
-    h->input_path = xformat("%s/hook-%s.json", guard->readable, h->divider.text);
-    json_set(all, "hook_event_name", json_string(event));
-    json_set(all, "session_id", json_string(workspace->store.id));
-    json_set(all, "transcript_path", json_string(""));
-    json_set(all, "cwd", json_string(guard->cwd));
-    json_set(all, "permission_mode", json_string(modes[guard->mode]));
-    h->divider = random_id(16);
+    struct hooks h = {workspace, event, json_get_string(input, "tool_use_id"), json_first(due),
+                      .divider = random_id(16)};
+    AUTO_FREE char *path = xformat("%s/hook-%s.json", guard->readable, random_id(16).text);
+    json_set_all(input, "hook_event_name", json_string(event), "session_id", json_string(workspace->store.id),
+                 "transcript_path", json_string(""), "cwd", json_string(guard->cwd), "permission_mode",
+                 json_string(modes[guard->mode]));
     struct error err = {0};
-    if (!json_save(h->input_path, all, &err)) {
-        report_failure(h, str_of(err.message), true);
-        h->hook = NULL;
+    if (h.hook && !json_save(path, input, &err))
+        report_failure(&h, str_of(err.message), true);
+    for (; h.hook && !err.kind && !workspace->stopping; h.hook = h.hook->next) {
+        if (!json_get(h.hook, "command"))
+            add_words(&h, &h.verdict.doubt, "it is guarded by a hook of a type that cannot run here");
+        else if (!h.verdict.blocked.len || streq(event, "PostToolUse"))
+            run_hook(&h, path);
     }
-    defer(run_next, h);
-    return h;
+    unlink(path);
+    return h.verdict;
 }
 
-struct hooks *hooks_start(struct workspace *workspace, const char *event, cJSON *input,
-                          hooks_done_fn *on_done, void *ctx) {
-    return start(workspace, event, find_due(workspace, event, json_get_string(input, "source"), NULL), input,
-                 on_done, ctx);
+struct hook_verdict hooks_run(struct workspace *workspace, const char *event, cJSON *input) {
+    AUTO_JSON cJSON *taken = input;
+    AUTO_JSON cJSON *due = find_due(workspace, event, json_get_string(input, "source"), NULL);
+    return run_all(workspace, event, due, taken);
 }
 
 /* A call's arguments, with Claude Code's names beside ours. Several edits also read as one. */
@@ -271,13 +239,12 @@ static cJSON *input_of(const struct call *call) {
     return input;
 }
 
-static struct hooks *start_for_call(const struct call *call, bool has_run, hooks_done_fn *on_done,
-                                    void *ctx) {
+struct hook_verdict hooks_run_for_call(const struct call *call, bool has_run) {
     const char *event = has_run ? "PostToolUse" : "PreToolUse", *name = claude_tool_name(call->name);
     name = name ? name : call->action.alias ? call->action.alias : call->name;
-    cJSON *due = call->tool->unhooked ? NULL : find_due(call->workspace, event, name, call);
-    if (!due)
-        return NULL;
+    AUTO_JSON cJSON *due = call->tool->unhooked ? NULL : find_due(call->workspace, event, name, call);
+    if (!json_first(due))
+        return (struct hook_verdict){0};
     AUTO_BUF(result);
     utf8_add_repaired(&result, buf_str(&call->result));
     scrub(&call->workspace->guard, &result);
@@ -285,10 +252,7 @@ static struct hooks *start_for_call(const struct call *call, bool has_run, hooks
         has_run ? json_object("success", json_bool(true), "stdout", json_take_text(&result), "filePath",
                               call->action.effect == EFFECT_WRITE ? json_string(call->action.target) : NULL)
                 : NULL;
-    return start(call->workspace, event, due,
-                 json_object("tool_name", json_string(name), "tool_input", input_of(call), "tool_use_id",
-                             json_string(call->id), "tool_response", response),
-                 on_done, ctx);
+    AUTO_JSON cJSON *input = json_object("tool_name", json_string(name), "tool_input", input_of(call),
+                                         "tool_use_id", json_string(call->id), "tool_response", response);
+    return run_all(call->workspace, event, due, input);
 }
-
-const struct call_hooks hooks_around_calls = {start_for_call, hooks_cancel};

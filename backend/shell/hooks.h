@@ -5,12 +5,8 @@
 
 #include "call/tool.h"
 
-/* Runs the hooks of `event` one after the other. Takes `input`, the event's own members. NULL, with no
- * callback, if none applies. Otherwise on_done runs exactly once, never before this returns. */
-struct hooks *hooks_start(struct workspace *workspace, const char *event, cJSON *input,
-                          hooks_done_fn *on_done, void *ctx);
-/* Safe to repeat until on_done runs. */
-void hooks_cancel(void *hooks);
-
-/* PreToolUse and PostToolUse. */
-extern const struct call_hooks hooks_around_calls;
+/* Runs the hooks of `event` one after the other, and waits (io/fiber.h) until they have ended or the
+ * workspace is stopping. Takes `input`, the event's own members. */
+struct hook_verdict hooks_run(struct workspace *workspace, const char *event, cJSON *input);
+/* The same for PreToolUse, before a call is judged, or for PostToolUse, once it has succeeded. */
+struct hook_verdict hooks_run_for_call(const struct call *call, bool has_run);

@@ -392,8 +392,8 @@ struct shell_command *shell_run(struct workspace *workspace, const struct shell_
     struct shell_command *c = NEW(
         struct shell_command, shell_of(workspace), *request, xstrdup(request->command),
         xstrdup(request->cwd ? request->cwd : guard->cwd), xstrdup(request->call), xstrdup(request->secret),
-        .output = {guard->readable, guard, request->verbatim ? 0 : workspace_room(workspace, OUTPUT_BYTES),
-                   .verbatim = request->verbatim});
+        .output = {guard->readable, guard, request->is_hook ? 0 : workspace_room(workspace, OUTPUT_BYTES),
+                   .verbatim = request->is_hook});
     AUTO_JSON cJSON *withheld = rules_withheld_reads(guard);
     project_look_for(workspace->project, withheld);
     if (request->judged)

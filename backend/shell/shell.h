@@ -36,7 +36,7 @@ struct shell_request {
     bool may_run_bare;
     bool judged;         /* it has passed the `ask` rules, so it may read the files that it names */
     const char *job;     /* its name, which must outlive it, if other work goes on beside it; else NULL */
-    bool verbatim;       /* its output is an answer, of which no line is routine */
+    bool is_hook;        /* its output is an answer, of which no line is routine */
     uint64_t timeout_ms; /* 0: none */
     void (*on_start)(void *ctx); /* may be NULL */
     /* May be NULL. It gets the latest output, a few times a second. */

@@ -9,7 +9,7 @@ static const struct tool *const tools[] = {
 
 void builtin_tools_add(struct toolset *set, const struct settings *settings) {
     if (json_get(settings->values, "hooks"))
-        set->hooks = &hooks_around_calls;
+        set->hooks = hooks_run_for_call;
     for (size_t i = 0; i < COUNT(tools); i++)
         toolset_add(set, tools[i]);
     if (json_at(settings->values, "web_search", "engine") || json_at(settings->values, "web_search", "url"))

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "config/gitconfig.h"
 #include "config/paths.h"
+#include "guard/rules.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
@@ -71,6 +72,7 @@ static void add_git_folder(struct hazard_list *list, const char *folder, bool ev
     }
 }
 
+/* What a rule denies is put back when the command ends, so it is renamed only if that has failed. */
 static void find(struct hazard_list *list, const struct hazards *hazards, bool everywhere) {
     const struct guard *guard = hazards->guard;
     if (everywhere)
@@ -82,7 +84,9 @@ static void find(struct hazard_list *list, const struct hazards *hazards, bool e
     if (!file_is_real_folder(dot_git))
         add(list, dot_git);
     vec_each (path, &places_exceptions(guard->places)->protected)
-        if (!strings_has(&places_exceptions(guard->places)->autorun, *path))
+        if (!strings_has(&places_exceptions(guard->places)->autorun, *path) &&
+            (everywhere ||
+             !rules_find_covering(guard->root, json_get(guard->settings->values, "deny"), "write:", *path)))
             add(list, *path);
 }
 

@@ -182,7 +182,7 @@ describe("the scan", function()
     sh(world, "cc -o ~/outer ~/outer.c")
     world:write("kept.md", "mine")
     world:configure({ deny = { "write:*.md", "write:later" } })
-    calls.script(world, { R.bash("echo six >>a.txt; touch new.md later") })
+    calls.script(world, { R.bash("echo six >>a.txt; touch new.md later; sleep 0.1") })
     local args = { "run", "--session", world:path("~/chat.session.md"), "--prompt", "Go." }
     assert.equal(0, world:exec({ world:path("~/outer"), paths.agent, unpack(args) }).code)
     assert.matches("put back in new.md, later, which the settings deny", world.provider:last().results[1].text)

@@ -228,25 +228,34 @@ static const struct node *only_child(const struct node *node, size_t *count) {
     return *count == 1 ? found : NULL;
 }
 
-static void add_effects(cJSON *row, const struct strings *turns, const struct guard *guard) {
-    AUTO(strings_release) struct strings paths = {0};
-    cJSON *files = cJSON_CreateArray();
-    double cost = 0;
-    bool priced = false;
-    checkpoint_changed_paths(turns, guard->root, &paths);
-    vec_each (path, &paths)
-        json_push(files, json_string(path_relative(*path, guard->cwd)));
-    vec_each (turn, turns) {
-        AUTO_JSON cJSON *usage = store_get_turn(*turn);
-        cost += json_get_number(usage, "cost");
-        priced |= json_get(usage, "cost") != NULL;
+struct listing {
+    char *root, *cwd;
+    cJSON *rows;
+};
+
+/* Puts the files and the cost in place of each row's `turns`. It reads a few files a turn, on a worker. */
+static void add_effects(void *ctx) {
+    const struct listing *listing = ctx;
+    json_each (row, listing->rows) {
+        AUTO_STRINGS(turns);
+        AUTO_STRINGS(paths);
+        cJSON *files = cJSON_CreateArray();
+        double cost = 0;
+        bool priced = false;
+        json_each (turn, json_get(row, "turns")) {
+            AUTO_JSON cJSON *usage = store_get_turn(turn->valuestring);
+            strings_add(&turns, turn->valuestring);
+            cost += json_get_number(usage, "cost");
+            priced |= json_get(usage, "cost") != NULL;
+        }
+        checkpoint_changed_paths(&turns, listing->root, &paths);
+        vec_each (path, &paths)
+            json_push(files, json_string(path_relative(*path, listing->cwd)));
+        json_set_all(row, "turns", NULL, "files", files, "cost", priced ? json_number(cost) : NULL);
     }
-    json_set(row, "files", files);
-    json_set(row, "cost", priced ? json_number(cost) : NULL);
 }
 
-static void add_rows(cJSON *rows, const struct session *session, const struct node *fork,
-                     const struct node *here, size_t depth) {
+static void add_rows(cJSON *rows, const struct node *fork, const struct node *here, size_t depth) {
     vec_each (first, &fork->children) {
         if (!node_is_shown(*first))
             continue;
@@ -264,23 +273,21 @@ static void add_rows(cJSON *rows, const struct session *session, const struct no
                      "depth", json_number((double)depth), "prompts", prompts, "reply",
                      json_copy(json_get(last->record, "reply")), "check",
                      json_copy(json_get(last->record, "check")));
-        add_effects(row, &turns, &session->workspace.guard);
+        json_set(row, "turns", json_strings(&turns));
         json_push(rows, row);
-        add_rows(rows, session, last, here, depth + 1);
+        add_rows(rows, last, here, depth + 1);
     }
 }
 
 cJSON *branch_list(struct session *session) {
-    AUTO(branch_path_release) struct branch_path path;
-    cJSON *rows = cJSON_CreateArray();
+    AUTO_FREE char *root = xstrdup(session->workspace.guard.root), *cwd = xstrdup(session->workspace.cwd);
+    struct listing listing = {root, cwd, cJSON_CreateArray()};
     if (!session->task || !session->task->lock.path) /* else it records them at its end */
         branches_record(session, false, NULL);
-    const struct node *here = branches_find(session, "");
-    branch_path_find(&path, session);
-    vec_each (passage, &path.passages)
-        here = passage->node ? passage->node : here;
-    add_rows(rows, session, branches_find(session, ""), here, 0);
-    return rows;
+    const struct node *here = branches_last_known(session);
+    add_rows(listing.rows, branches_find(session, ""), here, 0);
+    fiber_work(add_effects, &listing);
+    return listing.rows;
 }
 
 bool branch_show(struct session *session, const char *id, struct buf *text, struct error *err) {

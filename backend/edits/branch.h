@@ -23,7 +23,8 @@ void branch_diff(struct task *task, struct branch_target target, const char *oth
 
 /* These two need a configured session. */
 
-/* The protocol's rows, one for each stretch of the tree in which there is no choice. The caller frees them.
+/* The protocol's rows, one for each stretch of the tree in which there is no choice. It waits. The caller
+ * frees them.
  */
 cJSON *branch_list(struct session *session);
 /* Adds the text of the stretch that ends at `id`. */

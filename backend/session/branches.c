@@ -223,6 +223,15 @@ void branch_path_find(struct branch_path *path, struct session *session) {
     find_path(path, tree_of(session), session_parse(session));
 }
 
+const struct node *branches_last_known(struct session *session) {
+    AUTO(branch_path_release) struct branch_path path;
+    find_path(&path, tree_of(session), &session->snapshot);
+    const struct node *last = &session->branches->root;
+    vec_each (passage, &path.passages)
+        last = passage->node ? passage->node : last;
+    return last;
+}
+
 void branch_path_release(struct branch_path *path) {
     vec_release(&path->passages);
 }
@@ -347,8 +356,10 @@ struct additions {
 static bool additions_begin(struct additions *more, struct session *session, struct error *err) {
     AUTO_FREE char *path = path_join(session->workspace.store.folder, BRANCHES_FILE);
     *more = (struct additions){.fd = file_lock(path, FILE_LOCK_CREATE | FILE_LOCK_WAIT)};
-    if (more->fd < 0)
-        return error_errno(err, "cannot keep the branches in %s", path);
+    if (more->fd < 0) {
+        error_errno(err, "cannot keep the branches in %s", path);
+        return false;
+    }
     more->size = lseek(more->fd, 0, SEEK_END);
     if (session->branches && more->size < session->branches->read) /* it was removed */
         branches_close(session);

@@ -75,6 +75,9 @@ bool branch_path_repeats_prompt(const struct branch_path *path);
  */
 size_t passage_rank(const struct passage *passage, size_t *count);
 
+/* How far the last parse leads in the tree. It parses nothing, so a running request keeps its conversation.
+ */
+const struct node *branches_last_known(struct session *session);
 /* NULL if there is none. The id "" is the root's. */
 struct node *branches_find(struct session *session, const char *id);
 bool node_is_shown(const struct node *node);

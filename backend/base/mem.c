@@ -99,3 +99,8 @@ void strings_release(struct strings *list) {
         free(*item);
     vec_release(list);
 }
+
+void strings_release_each(struct strings *const *lists) {
+    while (*lists)
+        strings_release(*lists++);
+}

@@ -85,3 +85,5 @@ void strings_add_list(struct strings *list, const struct strings *more);
 bool strings_has(const struct strings *list, const char *text);
 void strings_sort(struct strings *list);
 void strings_release(struct strings *list);
+#define strings_release_all(...) strings_release_each((struct strings *const[]){__VA_ARGS__, NULL})
+void strings_release_each(struct strings *const *lists);

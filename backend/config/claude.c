@@ -4,35 +4,17 @@
 #include "base/utf8.h"
 
 #include "base/path.h"
-#include <strings.h>
 
-/* The first row of one of our tools has the name that hooks see. */
-static const struct tool_row {
-    const char *theirs, *ours;
-    const char *kind;    /* of the rule that a specifier becomes */
-    const char *also[3]; /* what a restriction covers besides */
-} tools[] = {
-    {"Bash", "bash", "Bash(", {0}},
-    {"Read", "read", "read:", {"search", "lsp"}},
-    {"Edit", "edit", "write:", {"write"}},
-    {"MultiEdit", "edit", "write:", {0}},
-    {"Write", "write", "write:", {0}},
-    {"Grep", "search", "read:", {0}},
-    {"Glob", "glob", "read:", {0}},
-    {"LS", "glob", "read:", {0}},
-    {"LSP", "lsp", NULL, {0}},
-    {"WebFetch", "fetch", "fetch:", {0}},
-    {"WebSearch", "web_search", NULL, {0}},
-    {"Agent", "subagent", "agent:", {0}},
-    {"Task", "subagent", "agent:", {0}},
-    {"BashOutput", "bash_output", NULL, {0}},
-    {"Skill", "skill:*", "skill:", {0}},
-};
+/* Each of the `tools` has `ours`, its name here; `rule`, the kind of rule that a specifier becomes; and
+ * `also`, what a restriction covers besides. The first for one of our tools has the name that hooks see. */
+static const cJSON *listed(const char *name) {
+    return json_get(data_json("claude.json"), name);
+}
 
 const char *claude_tool_name(const char *ours) {
-    for (size_t i = 0; i < COUNT(tools); i++)
-        if (streq(tools[i].ours, ours))
-            return tools[i].theirs;
+    json_each (row, listed("tools"))
+        if (streq(json_get_string(row, "ours"), ours))
+            return row->string;
     return NULL;
 }
 
@@ -40,19 +22,17 @@ static struct str name_in(const char *rule) {
     return str_trim((struct str){rule, strcspn(rule, "(")});
 }
 
-static const struct tool_row *row_of(const char *rule) {
-    for (size_t i = 0; i < COUNT(tools); i++)
-        if (str_is_nocase(name_in(rule), tools[i].theirs))
-            return &tools[i];
-    return NULL;
+static const cJSON *row_of(const char *rule) {
+    AUTO_FREE char *name = str_dup(name_in(rule));
+    return cJSON_GetObjectItem(listed("tools"), name); /* in any letter case */
 }
 
 bool claude_add_tools(struct strings *names, const char *rule, bool widely) {
-    const struct tool_row *row = row_of(rule);
+    const cJSON *row = row_of(rule);
     AUTO_FREE char *name = str_dup(name_in(rule));
-    strings_add(names, row ? row->ours : name);
-    if (row && widely)
-        strings_add_all(names, row->also);
+    strings_add(names, row ? json_get_string(row, "ours") : name);
+    json_each (other, widely ? json_get(row, "also") : NULL)
+        strings_add(names, other->valuestring);
     bool of_server = text_starts(name, "mcp__");
     if (of_server && !strstr(name + strlen("mcp__"), "__"))
         strings_addf(names, "%s__*", name);
@@ -62,8 +42,7 @@ bool claude_add_tools(struct strings *names, const char *rule, bool widely) {
 /* People close these to save tokens or to stop edits by hand. Builds must still read and write them. */
 static bool is_generated(struct str path) {
     str_each (part, path, '/')
-        if (json_has_match(json_get(data_json("guard-places.json"), "generated"),
-                           path_format("%.*s", STR_ARGS(part)).text, 0))
+        if (json_has_match(listed("generated"), path_format("%.*s", STR_ARGS(part)).text, 0))
             return true;
     return false;
 }
@@ -92,7 +71,6 @@ static bool is_about_parameter(struct str specifier) {
 }
 
 bool claude_add_rules(struct strings *ours, const char *rule, const char *anchor, bool widely) {
-    const struct tool_row *row = row_of(rule);
     const char *open = strchr(rule, '(');
     struct str inner = str_trim(str_of(open ? open + 1 : "*)"));
     if (!str_ends(inner, ")"))
@@ -102,7 +80,7 @@ bool claude_add_rules(struct strings *ours, const char *rule, const char *anchor
         claude_add_tools(ours, rule, widely);
         return true;
     }
-    const char *kind = row ? row->kind : NULL;
+    const char *kind = json_get_string(row_of(rule), "rule");
     if (streq(kind, "fetch:") ? !str_skip(&inner, "domain:")
                               : !kind || (is_about_parameter(inner) && !streq(kind, "skill:")))
         return false;
@@ -240,22 +218,20 @@ static void add_group(cJSON *flat, const char *event, const cJSON *group, bool s
 }
 
 cJSON *claude_hooks(const cJSON *hooks, bool sandboxed, const struct remarks *remarks) {
-    static const char *const events[] = {"SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse",
-                                         "Stop"};
     cJSON *flat = cJSON_CreateArray();
     if (hooks && !cJSON_IsObject(hooks) && !cJSON_IsNull(hooks))
         remark(remarks, remarks->warnings, "hooks", "must be an object, and is left out");
     json_each (groups, cJSON_IsObject(hooks) ? hooks : NULL) {
-        size_t i = 0;
-        while (i < COUNT(events) && strcasecmp(events[i], groups->string) != 0)
-            i++;
-        if (i == COUNT(events))
+        const cJSON *event = json_first(listed("events"));
+        while (event && !str_is_nocase(str_of(groups->string), event->valuestring))
+            event = event->next;
+        if (!event)
             remark(remarks, remarks->notes, groups->string, "is no event here, so its hooks do not run");
         else if (!cJSON_IsArray(groups))
-            add_group(flat, events[i], groups, sandboxed, remarks);
+            add_group(flat, event->valuestring, groups, sandboxed, remarks);
         else
             json_each (group, groups)
-                add_group(flat, events[i], group, sandboxed, remarks);
+                add_group(flat, event->valuestring, group, sandboxed, remarks);
     }
     return flat;
 }

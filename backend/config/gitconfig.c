@@ -75,12 +75,6 @@ void git_config_read(struct git_config *config, const char *path) {
     }
 }
 
-void git_config_read_user(struct git_config *config) {
-    AUTO_FREE char *first = paths_git("config");
-    git_config_read(config, first);
-    git_config_read(config, path_format("%s/.gitconfig", path_home()).text);
-}
-
 const char *git_config_get(const struct git_config *config, const char *key) {
     for (size_t i = config->keys.len; i-- > 0;)
         if (streq(config->keys.items[i], key))
@@ -89,20 +83,20 @@ const char *git_config_get(const struct git_config *config, const char *key) {
 }
 
 void git_config_release(struct git_config *config) {
-    strings_release(&config->keys);
-    strings_release(&config->values);
-    strings_release(&config->included);
+    strings_release_all(&config->keys, &config->values, &config->included);
 }
 
 void git_config_read_all(struct git_config *config, const char *git_folder) {
-    git_config_read_user(config);
+    AUTO_FREE char *users = paths_git("config");
+    git_config_read(config, users);
+    git_config_read(config, path_format("%s/.gitconfig", path_home()).text);
     if (git_folder)
         git_config_read(config, path_format("%s/config", git_folder).text);
 }
 
 char *git_user_rules(const char *setting, const char *name) {
     AUTO(git_config_release) struct git_config config = {0};
-    git_config_read_user(&config);
+    git_config_read_all(&config, NULL);
     const char *named = git_config_get(&config, setting);
     return named ? path_resolve("/", named) : paths_git(name);
 }

@@ -12,9 +12,7 @@ struct git_config {
 
 /* Adds the settings of a file, and of all that it may include. */
 void git_config_read(struct git_config *config, const char *path);
-/* Adds the user's own settings. */
-void git_config_read_user(struct git_config *config);
-/* Those, and then the ones in `git_folder`, which may be NULL. */
+/* Adds the user's own settings, and then the ones in `git_folder`, which may be NULL. */
 void git_config_read_all(struct git_config *config, const char *git_folder);
 /* The last value, or NULL. */
 const char *git_config_get(const struct git_config *config, const char *key);

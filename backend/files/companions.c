@@ -8,6 +8,7 @@
 
 enum {
     WAIT_MS = 1000,
+    MAX_LOG_BYTES = 4 << 20,
     MAX_COMMIT_FILES = 20, /* a larger one is a rename or a reformat */
     MIN_COMMITS = 3,
     MAX_NAMED = 4
@@ -32,7 +33,8 @@ void companions_describe(struct buf *out, const struct call *call) {
         AUTO_FREE char *root = xstrdup(guard->root);
         struct history history = {.root = root};
         fiber_work(read_log, &history);
-        string_replace(&call->workspace->commits, buf_detach(&history.log));
+        string_replace(&call->workspace->commits, str_dup(str_upto(buf_str(&history.log), MAX_LOG_BYTES)));
+        buf_release(&history.log);
     }
     const char *own = path_relative(call->action.target, guard->root);
     AUTO_FREE char *line = xformat("\n%s\n", own);

@@ -133,7 +133,8 @@ static bool is_plainly_spelled(const char *path) {
 }
 
 /* Only what the user has `chosen` may lie inside a secret. */
-static void add_readable(struct places *places, const char *path, bool chosen) {
+static void take_readable(struct places *places, char *owned, bool chosen) {
+    AUTO_FREE char *path = owned;
     if (!path || !file_exists(path))
         return;
     AUTO_FREE char *resolved = path_resolve(NULL, path);
@@ -151,21 +152,20 @@ static void add_readable(struct places *places, const char *path, bool chosen) {
 
 void places_open(struct places *places, const char *entry) {
     places_exceptions(places);
-    AUTO_FREE char *path = places_expand(entry);
-    add_readable(places, path, true);
+    take_readable(places, places_expand(entry), true);
 }
 
 /* A program in PREFIX/bin needs PREFIX/lib and the like, but PREFIX may hold anything else. */
 void places_open_programs(struct places *places, const char *folder) {
     places_exceptions(places);
-    add_readable(places, folder, false);
+    take_readable(places, xstrdup(folder), false);
     if (!streq(path_name(folder), "bin") || !is_closed(places, folder))
         return;
     AUTO_FREE char *prefix = path_parent(folder);
     if (streq(path_name(prefix), ".local")) /* its `share` holds every program's private data */
         return;
     json_each (name, listed("beside_bin"))
-        add_readable(places, path_format("%s/%s", prefix, name->valuestring).text, false);
+        take_readable(places, path_join(prefix, name->valuestring), false);
 }
 
 /* A path that the user opened. Links inside the project are not followed, as a command can re-point them. */
@@ -198,11 +198,11 @@ static cJSON *denied_globs(const struct settings *settings) {
     return globs;
 }
 
-static void gather_writable(struct places *places, const char *root, const struct settings *settings) {
+static void gather_writable(struct places *places) {
     if (!places->too_broad)
-        strings_add(&places->writable, root);
-    json_each (entry, json_at(settings->values, "sandbox", "allow_write")) {
-        AUTO_FREE char *path = opened_path(root, entry->valuestring);
+        strings_add(&places->writable, places->root);
+    json_each (entry, json_at(places->settings->values, "sandbox", "allow_write")) {
+        AUTO_FREE char *path = opened_path(places->root, entry->valuestring);
         if (!places_find(&places->writable, path))
             strings_add(&places->writable, path);
     }
@@ -219,34 +219,28 @@ static void add_linked_skills(struct places *places, const char *folder, int dep
         if (lstat(path, &info) < 0 || !S_ISLNK(info.st_mode))
             continue;
         AUTO_FREE char *target = path_resolve(NULL, streq(*name, "SKILL.md") ? path : inner);
-        AUTO_FREE char *skill = path_parent(target);
         if (streq(path_name(target), "SKILL.md") && file_exists(target))
-            add_readable(places, skill, false);
+            take_readable(places, path_parent(target), false);
     }
     for (size_t i = 0; depth > 1 && i < folders.len; i++)
         add_linked_skills(places, path_format("%s/%s", folder, folders.items[i]).text, depth - 1);
 }
 
 static void gather_readable(struct places *places, const char *root, const struct settings *settings) {
-    json_each (entry, json_at(settings->values, "sandbox", "allow_read")) {
-        AUTO_FREE char *path = opened_path(root, entry->valuestring);
-        add_readable(places, path, true);
-    }
-    json_each (entry, listed("readable")) {
-        AUTO_FREE char *path = places_expand(entry->valuestring);
-        add_readable(places, path, false);
-    }
+    json_each (entry, json_at(settings->values, "sandbox", "allow_read"))
+        take_readable(places, opened_path(root, entry->valuestring), true);
+    json_each (entry, listed("readable"))
+        take_readable(places, places_expand(entry->valuestring), false);
     str_each (entry, str_of(getenv("PATH")), ':') {
         AUTO_FREE char *folder = str_dup(str_without_end(entry, "/"));
         if (*folder == '/')
             places_open_programs(places, folder);
     }
-    AUTO_FREE char *templates = settings_folder(settings, "templates");
-    add_readable(places, templates, true);
+    take_readable(places, settings_folder(settings, "templates"), true);
     char *shelves[] = {settings_folder(settings, "skills"), path_join(path_home(), ".agents/skills"),
                        paths_claude("skills"), paths_codex("skills")};
     for (size_t i = 0; i < COUNT(shelves); i++) {
-        add_readable(places, shelves[i], true);
+        take_readable(places, xstrdup(shelves[i]), true);
         if (!places_find(&places->writable, shelves[i]))
             add_linked_skills(places, shelves[i], 2);
         free(shelves[i]);
@@ -329,7 +323,7 @@ void places_gather(struct places *places, const char *root, const struct strings
     add_resolved(&places->live, listed("live"));
     AUTO_FREE char *home = path_resolve(NULL, "~");
     places->too_broad = path_within(home, root);
-    gather_writable(places, root, settings);
+    gather_writable(places);
     gather_secret(places, root, settings);
 
     aliases_add_mounted(&places->hidden, &places->secret, home, root);
@@ -352,14 +346,10 @@ const struct exceptions *places_exceptions(const struct places *places) {
 
 void places_release(struct places *places) {
     aliases_release(&places->aliases);
-    strings_release(&places->hidden);
-    strings_release(&places->live);
-    strings_release(&places->writable);
-    strings_release(&places->secret);
+    strings_release_all(&places->hidden, &places->live, &places->writable, &places->secret);
     if (places->exceptions) {
-        strings_release(&places->exceptions->readable);
-        strings_release(&places->exceptions->protected);
-        strings_release(&places->exceptions->autorun);
+        strings_release_all(&places->exceptions->readable, &places->exceptions->protected,
+                            &places->exceptions->autorun);
     }
     free(places->exceptions);
     cJSON_Delete(places->denied_globs);

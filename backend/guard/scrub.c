@@ -332,32 +332,33 @@ static void find_all(struct finder *f, const struct guard *guard) {
     f->found.len = kept;
 }
 
-static void add_marked(struct buf *out, const struct finder *f, struct str part, const char *mark) {
+static void add_marked(struct buf *out, const struct finder *f, struct str part) {
     const char *from = part.data;
     vec_each (span, &f->found) {
         if (str_end(*span) <= from || span->data >= str_end(part))
             continue;
         buf_add(out, str_between(from, GREATER(from, span->data)));
         /* In TOML or Groovy a name with no value is an error. */
-        bool is_bare = f->strict && span->data > f->text.data && strchr("=: \t", span->data[-1]);
-        buf_adds(out, is_bare ? "\"\"" : mark);
+        bool is_bare = span->data > f->text.data && strchr("=: \t", span->data[-1]);
+        buf_adds(out, !f->strict ? PLACEHOLDER : is_bare ? "\"\"" : "");
         from = LESSER(str_end(*span), str_end(part));
     }
     buf_add(out, str_between(from, str_end(part)));
 }
 
-static void replace_all(struct finder f, const struct guard *guard, struct buf *text, const char *mark) {
+static void replace_all(const struct guard *guard, struct buf *text, bool strict) {
+    struct finder f = {.text = buf_str(text), .strict = strict};
     struct buf clean = {0};
     find_all(&f, guard);
     if (f.found.len) {
-        add_marked(&clean, &f, f.text, mark);
+        add_marked(&clean, &f, f.text);
         buf_move(text, &clean);
     }
     vec_release(&f.found);
 }
 
 void scrub(const struct guard *guard, struct buf *text) {
-    replace_all((struct finder){.text = buf_str(text)}, guard, text, PLACEHOLDER);
+    replace_all(guard, text, false);
 }
 
 void scrub_add_part(struct buf *out, const struct guard *guard, struct str whole, struct str part) {
@@ -367,7 +368,7 @@ void scrub_add_part(struct buf *out, const struct guard *guard, struct str whole
     buf_add(&around, str_upto(str_from(whole, offset - before), before + part.len + SCRUB_REACH_BYTES));
     struct finder f = {.text = buf_str(&around)};
     find_all(&f, guard);
-    add_marked(out, &f, (struct str){f.text.data + before, part.len}, PLACEHOLDER);
+    add_marked(out, &f, (struct str){f.text.data + before, part.len});
     vec_release(&f.found);
 }
 
@@ -394,7 +395,7 @@ void scrub_json(const struct guard *guard, cJSON *node) {
 void scrub_settings(struct buf *text) {
     if (str_count(buf_str(text), '\0')) /* UTF-16, in which we would find nothing */
         buf_clear(text);
-    replace_all((struct finder){.text = buf_str(text), .strict = true}, NULL, text, "");
+    replace_all(NULL, text, true);
 }
 
 static void hide_private(cJSON *node, bool is_within) {

@@ -128,14 +128,6 @@ static void add_variable(struct strings *values, struct str name, struct str val
         add_variable(values, str_of("password"), url_password(value), false);
 }
 
-static void add_environment(struct strings *values) {
-    for (char **entry = environ; *entry; entry++) {
-        struct str value = str_of(*entry), name;
-        if (str_next(&value, '=', &name))
-            add_variable(values, name, value, false);
-    }
-}
-
 /* The secrets in settings and token files: by their key, by `api_key_env`, and by `${NAME}`. */
 static void add_json(struct strings *values, const cJSON *node) {
     json_each (child, node)
@@ -151,14 +143,6 @@ static void add_json(struct strings *values, const cJSON *node) {
     }
     str_skip(&text, "Bearer ");
     add_variable(values, key, text, false);
-}
-
-static void add_token_files(struct strings *values) {
-    AUTO_FREE char *folder = paths_state("tokens");
-    file_each (file, folder) {
-        AUTO_JSON cJSON *tokens = json_load(file.path, NULL);
-        add_json(values, tokens);
-    }
 }
 
 static struct str env_value(struct str text) {
@@ -179,10 +163,9 @@ static void add_file(struct strings *values, const char *path) {
     file_read(path, MAX_ENV_FILE_BYTES, &text, NULL);
     AUTO_JSON cJSON *json = json_parse(buf_str(&text), NULL);
     add_json(values, json);
-    AUTO_BUF(lines);
-    buf_add_replacing(&lines, json ? str_of("") : buf_str(&text), "\r", str_of("\n"));
-    struct str rest = buf_str(&lines), line, name;
-    while (str_next(&rest, '\n', &line)) {
+    buf_replace(&text, "\r", "\n");
+    str_each (line, json ? str_of("") : buf_str(&text), '\n') {
+        struct str name;
         const char *colon = str_find(line, str_of(": "));
         if (str_next(&line, colon && !str_count(str_between(line.data, colon), '=') ? ':' : '=', &name))
             add_variable(values, line.len > 1 ? str_trim(name) : str_of(""),
@@ -195,8 +178,16 @@ void secrets_remember_file(const char *path) {
 }
 
 void secrets_gather(struct strings *values, const struct places *places) {
-    add_environment(values);
-    add_token_files(values);
+    for (char **entry = environ; *entry; entry++) {
+        struct str value = str_of(*entry), name;
+        if (str_next(&value, '=', &name))
+            add_variable(values, name, value, false);
+    }
+    AUTO_FREE char *tokens = paths_state("tokens");
+    file_each (file, tokens) {
+        AUTO_JSON cJSON *json = json_load(file.path, NULL);
+        add_json(values, json);
+    }
     add_json(values, places->settings->values);
     vec_each (name, places->top_secrets) {
         AUTO_FREE char *path = path_join(places->root, *name);

@@ -49,10 +49,8 @@ void project_close(struct project **held) {
     original_release(&project->original);
     settings_release(&project->settings);
     places_release(&project->places);
-    strings_release(&project->secret_values);
     findings_release(&project->found);
-    strings_release(&project->cwds);
-    strings_release(&project->top.secrets);
+    strings_release_all(&project->secret_values, &project->cwds, &project->top.secrets);
     survey_free(project->survey);
     cJSON_Delete(project->sought);
     vec_release(&project->waiters);

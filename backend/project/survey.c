@@ -38,11 +38,6 @@ struct folder {
 
 typedef VEC(struct folder *) folder_list;
 
-struct sighting {
-    char *path;
-    ino_t inode;
-};
-
 /* Installed packages are most of a project's folders. They are checked only when there is cause: their top
  * folder changed, a secret may have moved there, or git may have been told of a repository there. */
 struct survey {
@@ -53,8 +48,9 @@ struct survey {
     folder_list usual; /* those that are not among packages */
     folder_list notable;
     struct map by_path;
-    struct strings trees;
-    VEC(struct sighting) secrets;
+    size_t tree_count;
+    struct strings secrets; /* as last found */
+    uint64_t secret_inodes;
     struct tracked tracked;
 
     size_t round;
@@ -77,18 +73,21 @@ int64_t survey_settled_ns(const char *path) {
     return lstat(path, &info) < 0 ? -1 : settled_ns_of(&info);
 }
 
-static ino_t inode_of(const char *path) {
-    struct stat info;
-    return lstat(path, &info) < 0 ? 0 : info.st_ino;
+/* It differs once one of the files has left its place. */
+static uint64_t digest_inodes(const struct strings *paths) {
+    uint64_t digest = 0;
+    vec_each (path, paths) {
+        struct stat info = {0};
+        lstat(*path, &info);
+        digest = map_hash(digest, (struct str){(const char *)&info.st_ino, sizeof info.st_ino});
+    }
+    return digest;
 }
 
 /* One folder, on any thread. */
 
 static void forget_contents(struct folder *folder) {
-    strings_release(&folder->secrets);
-    strings_release(&folder->protected);
-    strings_release(&folder->denied);
-    strings_release(&folder->subfolders);
+    strings_release_all(&folder->secrets, &folder->protected, &folder->denied, &folder->subfolders);
 }
 
 /* Most names are ruled out by the last part of a rule, without the cost of matching a path. */
@@ -157,7 +156,8 @@ static void check_all(struct survey *survey, const folder_list *folders, size_t 
 
 static void adopt_subfolders(struct survey *survey, struct folder *parent) {
     struct folder *packages = parent->packages;
-    if (!packages && parent->subfolders.len && parent->path && places_holds_packages(path_name(parent->path)))
+    if (!packages && parent->subfolders.len && parent->parent && parent->parent != &survey->top &&
+        places_holds_packages(path_name(parent->path)))
         packages = parent;
     vec_each (path, &parent->subfolders) {
         struct folder *child = map_get(&survey->by_path, *path);
@@ -266,17 +266,6 @@ static void collect(const struct survey *survey, struct findings *found) {
                   MAX_FOLDERS);
 }
 
-/* Forgets where the secrets were, and returns whether any has left its place. */
-static bool forget_secrets(struct survey *survey) {
-    bool moved = false;
-    vec_each (secret, &survey->secrets) {
-        moved |= inode_of(secret->path) != secret->inode;
-        free(secret->path);
-    }
-    vec_release(&survey->secrets);
-    return moved;
-}
-
 /* Of a project that is the home folder or above it: what is in home, but for the names with a dot, where keys
  * and start-up files live. */
 static void find_trees(const char *root, struct findings *found) {
@@ -297,15 +286,14 @@ static void find_trees(const char *root, struct findings *found) {
 
 /* As a reading of `top`. */
 static void take_trees(struct survey *survey, const struct strings *trees) {
-    survey->changed = trees->len != survey->trees.len || survey->overflows;
-    for (size_t i = 0; i < trees->len && !survey->changed; i++)
-        survey->changed = !streq(trees->items[i], survey->trees.items[i]);
-    if (!survey->changed)
-        return;
-    strings_release(&survey->trees);
-    strings_add_list(&survey->trees, trees);
-    strings_add_list(&survey->top.subfolders, trees);
-    survey->top.read_round = survey->round;
+    survey->changed = trees->len != survey->tree_count || survey->overflows;
+    vec_each (tree, trees)
+        survey->changed |= !map_get(&survey->by_path, *tree);
+    survey->tree_count = trees->len;
+    if (survey->changed) {
+        strings_add_list(&survey->top.subfolders, trees);
+        survey->top.read_round = survey->round;
+    }
 }
 
 static void forget_folders(struct survey *survey) {
@@ -315,7 +303,6 @@ static void forget_folders(struct survey *survey) {
     vec_release(&survey->usual);
     vec_release(&survey->notable);
     map_release(&survey->by_path);
-    strings_release(&survey->trees);
 }
 
 void survey_look_for(struct survey *survey, const cJSON *globs) {
@@ -332,33 +319,30 @@ void survey_update(struct survey *survey, const struct strings *autorun, struct 
     tracked_expire(&survey->tracked);
     find_trees(survey->root, found);
     take_trees(survey, &found->trees);
-    survey->thorough = forget_secrets(survey) || survey->overflows;
+    survey->thorough = digest_inodes(&survey->secrets) != survey->secret_inodes || survey->overflows;
     survey->own_git_changed = survey->overflows = false;
     check_all(survey, &survey->usual, FOLDERS_PER_THREAD);
     if (survey->changed || survey->thorough)
         follow_changes(survey, found->own_git);
     file_close(&survey->root_fd);
     collect(survey, found);
-    vec_each (path, &found->secrets)
-        vec_push(&survey->secrets, (struct sighting){xstrdup(*path), inode_of(*path)});
+    strings_release(&survey->secrets);
+    strings_add_list(&survey->secrets, &found->secrets);
+    survey->secret_inodes = digest_inodes(&survey->secrets);
     tracked_sift(&survey->tracked, survey->root, autorun, found);
 }
 
 void survey_free(struct survey *survey) {
     forget_folders(survey);
-    forget_secrets(survey);
+    strings_release(&survey->secrets);
     tracked_release(&survey->tracked);
     cJSON_Delete(survey->globs);
     free(survey);
 }
 
 void findings_release(struct findings *found) {
-    strings_release(&found->trees);
     free(found->own_git);
-    strings_release(&found->secrets);
-    strings_release(&found->protected);
-    strings_release(&found->autorun);
-    strings_release(&found->denied);
-    strings_release(&found->git_folders);
+    strings_release_all(&found->trees, &found->secrets, &found->protected, &found->autorun, &found->denied,
+                        &found->git_folders);
     *found = (struct findings){0};
 }

@@ -40,7 +40,7 @@ void mounts_list_places(struct strings *paths, const char *list) {
 
 void mounts_add_git_includes(struct mounts *wanted, const struct places *places) {
     AUTO(git_config_release) struct git_config config = {0};
-    git_config_read_user(&config);
+    git_config_read_all(&config, NULL);
     vec_each (file, &config.included)
         if (!file_is_folder(*file) && !places_find(&places->secret, *file))
             mounts_add(wanted, MOUNT_READABLE, *file);

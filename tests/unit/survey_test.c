@@ -43,6 +43,16 @@ static void tells_apart_folders_of_the_same_time(void **state) {
     assert_secrets("a/x/.env ");
 }
 
+static void checks_a_project_that_is_named_like_packages(void **state) {
+    put("site-packages/a/plain", "");
+    assert_int_equal(chdir("site-packages"), 0);
+    reload();
+    wait_until_settled("a");
+    assert_secrets("");
+    put("a/.env", "PASSWORD=hunter");
+    assert_secrets("a/.env ");
+}
+
 static char *random_path(void) {
     AUTO_BUF(path);
     for (long depth = random() % 3; depth >= 0; depth--)
@@ -94,6 +104,7 @@ static void reads_the_branch_in_a_reftable(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {scratch_test(tells_apart_folders_of_the_same_time),
+                                       scratch_test(checks_a_project_that_is_named_like_packages),
                                        scratch_test(finds_what_a_new_survey_finds),
                                        scratch_test(reads_the_branch_in_a_reftable)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -15,6 +15,7 @@ local HUGE_LINE_BYTES = 100000
 ---@field builtin boolean whether we render the Markdown
 ---@field edited? agent.Span rows whose folds and marks have yet to catch up
 ---@field reshaped? boolean whether that edit can have changed how distant rows look
+---@field typed? boolean whether it was more than a stream, whose next fence, marker or end redraws the rows above
 ---@field known integer the serial of the last entry from before that edit
 ---@field revision integer counts the edits that moved a fold
 ---@field folded table<integer, integer> the revision that each window's folds are for
@@ -49,10 +50,11 @@ local function catch_up(buf)
   end
   local last = math.min(view.edited.last, vim.api.nvim_buf_line_count(buf) - 1)
   local edited = { first = math.min(view.edited.first, last), last = last }
-  local reshaped, session = view.reshaped, sessions.get(buf)
-  local repaint = reshaped and paint.update or paint.update_text
-  view.edited, view.reshaped, view.revision = nil, nil, view.revision + 1
-  repaint(buf, edited, session ~= nil and session.job ~= nil)
+  local reshaped, repaint = view.reshaped, view.reshaped and paint.update or view.typed and paint.update_text
+  view.edited, view.reshaped, view.typed, view.revision = nil, nil, nil, view.revision + 1
+  if repaint then
+    repaint(buf, edited)
+  end
   for _, win in ipairs(vim.fn.win_findbuf(buf)) do
     fit_to_lines(win)
     interrupt.retry(folds.update, win, edited, view.known, reshaped)
@@ -68,7 +70,9 @@ local function on_change(buf, change)
   if not view or not change.has_entries and not depends and change.stop == change.old_stop then
     return
   end
-  view.reshaped = view.reshaped or change.has_entries or depends and not (sessions.get(buf) or {}).writing
+  local session = sessions.get(buf)
+  view.typed = view.typed or not (session and session.job and session.writing)
+  view.reshaped = view.reshaped or change.has_entries or depends and view.typed
   local edited = view.edited
   view.edited = { first = math.max(change.first - 1, 0), last = change.stop }
   if edited then

@@ -252,15 +252,13 @@ end
 ---Catches up with lines of plain text that came or went. They change their heading's tokens, and may be part of code.
 ---@param buf integer
 ---@param edited agent.Span
----@param is_streaming boolean the rows above then wait for the end of the code or of the turn, which redraws them all
-function M.update_text(buf, edited, is_streaming)
+function M.update_text(buf, edited)
   local message, fence = structure.message_at(buf, edited.first), structure.fences(buf, edited.first, edited.last)[1]
-  if message and not is_streaming then
+  if message then
     M.redraw(buf, { first = message.first, last = message.first })
   end
-  if fence then -- the blank lines that ended an open one have only now become code
-    local _, text_row = structure.trim(buf, fence.first, edited.first)
-    M.redraw(buf, { first = is_streaming and text_row + 1 or fence.first, last = fence.last })
+  if fence then
+    M.redraw(buf, fence)
   end
 end
 

@@ -101,14 +101,14 @@ static bool grants_path(const struct guard *guard, const char *rule, const char 
     if (!folder && !writes)
         folder = places_rule_path(guard->root, rule, "read:");
     return folder && path_within(path, folder) &&
-           (secrets_is_path(guard, folder) || !secrets_is_path(guard, path)) &&
+           (secrets_is_path(guard, folder) || !secrets_is_place(guard, path)) &&
            (!writes || places_is_protected(guard, folder) || !places_is_protected(guard, path));
 }
 
 static void examine_path(const struct guard *guard, const char *path, bool writes, struct finding *finding) {
     const struct places *places = guard->places;
     finding->need = writes ? NEED_EDIT : NEED_NOTHING;
-    if (secrets_is_path(guard, path))
+    if (secrets_is_place(guard, path))
         need_consent(finding, "it may hold secrets");
     else if (writes ? places_find(&places->writable, path) != NULL : is_open(guard, path))
         ;
@@ -134,7 +134,7 @@ static void examine_path(const struct guard *guard, const char *path, bool write
 /* Offers the project, else the file's folder, else the file; never all of home, or what guards the user. */
 static void offer_path(const struct guard *guard, const char *path, bool writes, struct finding *finding) {
     const struct places *places = guard->places;
-    bool secret = secrets_is_path(guard, path);
+    bool secret = secrets_is_place(guard, path);
     if (secret ? writes || !path_within(path, guard->root) : writes && places_is_protected(guard, path))
         return;
     AUTO_FREE char *folder = file_is_folder(path) ? xstrdup(path) : path_parent(path);

@@ -22,6 +22,10 @@ enum {
 
 bool secrets_is_path(const struct guard *guard, const char *spelled) {
     AUTO_FREE char *path = aliases_resolve(&guard->places->aliases, spelled);
+    return secrets_is_place(guard, path);
+}
+
+bool secrets_is_place(const struct guard *guard, const char *path) {
     /* A Python environment is often a folder named .env. */
     if (places_is_secret_name(path_name(path)) && !file_is_folder(path) &&
         !provenance_is(PROVENANCE_MADE, guard->root, provenance_digest(path).text))

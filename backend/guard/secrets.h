@@ -12,6 +12,8 @@ enum {
 /* Whether a resolved path is, or is inside, a secret: `.env*` but not examples, keys, credential stores, our
  * own folders, or `sandbox.deny_read`. */
 bool secrets_is_path(const struct guard *guard, const char *path);
+/* The same for one that has been through aliases_resolve(). */
+bool secrets_is_place(const struct guard *guard, const char *path);
 /* Whether the user has closed it themselves, so that no grant opens it. */
 bool secrets_is_denied(const struct guard *guard, const char *path);
 /* Adds the paths that `secret:` rules open to sandboxed commands. */

@@ -138,7 +138,6 @@ cJSON *json_load(const char *path, struct error *err) {
 }
 
 /* Most names differ in their first letter, and each event of a stream is asked for some twenty members. */
-/* Most members are ruled out by their first letter, which makes this quicker than cJSON's own. */
 cJSON *json_get(const cJSON *object, const char *key) {
     json_each (member, key && cJSON_IsObject(object) ? object : NULL)
         if (member->string && *member->string == *key && strcmp(member->string, key) == 0)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "base/error.h"
 
 #define UTF8_BOM "\xEF\xBB\xBF"
 #define UTF8_REPLACEMENT "\xEF\xBF\xBD"
@@ -20,7 +21,6 @@ void utf8_add_excerpt(struct buf *out, struct str s, size_t max);
 void utf8_add_visible(struct buf *out, struct str s);
 /* Brings a file that a person saved to our form: no byte order mark, and LF line endings. Fails, naming the
  * line, if it is not text. */
-struct error;
 bool utf8_normalize(struct buf *b, struct error *err);
 
 /* Other character sets */

@@ -111,7 +111,7 @@ bool call_saw_placeholder(const struct call *call) {
     return call->workspace->scrubbed.len;
 }
 
-void call_finish_with_image(struct call *call, const char *name, struct str bytes) {
+void call_add_image(struct call *call, const char *name, struct str bytes) {
     struct error err = {0};
     struct token asset = asset_put_image(bytes, &err);
     if (!*asset.text) {

@@ -72,8 +72,8 @@ const cJSON *call_ask(struct call *call, const char *topic, cJSON *params, uint6
 /* For a running call whose `action` has changed: waits while the guard, and the user if need be, decide anew.
  * If it returns false, the call has failed. */
 bool call_rejudge(struct call *call);
-/* Ends it with an image or a PDF, or fails if no provider would take that. */
-void call_finish_with_image(struct call *call, const char *name, struct str bytes);
+/* Makes an image or a PDF its result, or fails if no provider would take that. */
+void call_add_image(struct call *call, const char *name, struct str bytes);
 /* Shows output in the live tail. */
 void call_progress(struct call *call, struct str output);
 

@@ -4,8 +4,6 @@
 #include "project/project.h"
 #include "provider/chatgpt.h"
 
-#include <stdio.h>
-
 /* The MCP server of that name in the current project, which the caller frees. */
 static cJSON *find_server(const char *name, struct error *err) {
     AUTO_PROJECT *project = project_open(".", err);
@@ -52,21 +50,16 @@ int command_login(int argc, char **argv) {
     return EXIT_COMPLETED;
 }
 
-static bool log_out(const char *server_name, struct error *err) {
-    AUTO(settings_release) struct settings settings = {0};
-    AUTO_JSON cJSON *server = server_name ? find_server(server_name, err) : NULL;
-    if (server_name)
-        return server && mcp_logout(server, err);
-    return settings_load(&settings, NULL, err) && chatgpt_logout(&settings, err);
-}
-
 int command_logout(int argc, char **argv) {
-    const char *server_name = argc == 2 && !streq(argv[1], "chatgpt") ? argv[1] : NULL;
+    const char *name = argc == 2 && !streq(argv[1], "chatgpt") ? argv[1] : NULL;
+    AUTO(settings_release) struct settings settings = {0};
     struct error err = {0};
     if (argc > 2)
         return command_usage(argv[0]);
-    if (log_out(server_name, &err))
-        printf("Logged out of %s.\n", server_name ? server_name : "ChatGPT");
+    AUTO_JSON cJSON *server = name ? find_server(name, &err) : NULL;
+    if (name ? server && mcp_logout(server, &err)
+             : settings_load(&settings, NULL, &err) && chatgpt_logout(&settings, &err))
+        printf("Logged out of %s.\n", name ? name : "ChatGPT");
     else if (err.kind == ERROR_NOT_FOUND)
         puts(err.message);
     else

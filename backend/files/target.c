@@ -16,8 +16,7 @@ const char *target_name(const struct call *call) {
 }
 
 static bool check_path(const struct call *call, struct error *err) {
-    AUTO_FREE char *now = path_resolve(NULL, call->action.target);
-    return streq(now, call->action.target) ||
+    return path_is_resolved(call->action.target) ||
            error_set(err, ERROR_FAILED, "%s now leads somewhere else, through a link. Nothing was done.",
                      target_name(call));
 }

@@ -141,7 +141,7 @@ static void show_content(struct fetch *fetch, struct buf *body, struct str conte
     struct call *call = fetch->download.call;
     struct str type = str_trim(str_upto(content_type, strcspn(content_type.data, ";")));
     if (asset_image_type(buf_str(body))) {
-        call_finish_with_image(call, fetch->url, buf_str(body));
+        call_add_image(call, fetch->url, buf_str(body));
         return;
     }
     decode(body, content_type);

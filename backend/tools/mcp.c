@@ -2,7 +2,6 @@
 
 #include "base/data.h"
 #include "base/utf8.h"
-#include "io/fiber.h"
 #include "mcp/content.h"
 #include "mcp/listing.h"
 #include "mcp/request.h"
@@ -83,7 +82,6 @@ static void keep_within_bounds(struct call *call) {
     output_add(&output, buf_str(&call->result));
     buf_clear(&call->result);
     output_take(&output, &call->result);
-    output_release(&output);
 }
 
 /* Most servers repeat it as text, perhaps without the member `result` that wraps a plain value. */
@@ -164,8 +162,7 @@ static void set_alias(struct call *call, const cJSON *tool) {
         xformat("mcp__%s__%s", lease_of(call)->subscription.server->name, json_get_text(tool, "name"));
     for (char *at = alias; *at; at++)
         *at = isalnum((unsigned char)*at) || *at == '-' ? *at : '_';
-    free(call->action.alias);
-    call->action.alias = alias;
+    string_replace(&call->action.alias, alias);
 }
 
 static bool describe(struct call *call, struct error *err) {
@@ -234,7 +231,7 @@ static cJSON *inner_arguments(const cJSON *given) {
 
 static const cJSON *stray_argument(const cJSON *args) {
     json_each (member, args)
-        if (!streq(member->string, "tool") && !streq(member->string, "arguments"))
+        if (!is_one_of(member->string, "tool arguments"))
             return member;
     return NULL;
 }

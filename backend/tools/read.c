@@ -114,7 +114,7 @@ static void read_file(struct call *call) {
         return;
     struct str bytes = buf_str(&content.text);
     if (asset_image_type(bytes))
-        call_finish_with_image(call, target_name(call), bytes);
+        call_add_image(call, target_name(call), bytes);
     else if (str_count(str_upto(bytes, SNIFFED_BYTES), '\0'))
         call_fail(call, "%s is binary (%zu bytes). Look at it with bash: file, strings, xxd.",
                   target_name(call), bytes.len);
@@ -140,8 +140,4 @@ static void read_start(struct call *call) {
 }
 
 const struct tool tool_read = {
-    .name = "read",
-    .concurrent = true,
-    .describe = read_describe,
-    .start = read_start,
-};
+    .name = "read", .concurrent = true, .describe = read_describe, .start = read_start};

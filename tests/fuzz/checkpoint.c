@@ -14,15 +14,6 @@
 #include <limits.h>
 #include <unistd.h>
 
-static void put(const char *name, struct str bytes) {
-    AUTO_FREE char *path = path_resolve(fuzz_project, name);
-    AUTO_FREE char *folder = path_parent(path);
-    assert(file_is_folder(folder) || file_make_folders(folder, PRIVATE_FOLDER, NULL));
-    unlink(path); /* truncating it would wait for the disk */
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT, PRIVATE_FILE);
-    assert(file_write_fd(fd, bytes));
-}
-
 static void check_index(struct str input) {
     AUTO(strings_release) struct strings paths = {0};
     put(".git/index", input);

@@ -6,6 +6,7 @@
 #include "base/utf8.h"
 #include "project/project.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 static const struct target {
@@ -26,6 +27,12 @@ static const struct target {
     {"html", fuzz_html},
     {"scrub", fuzz_scrub},
     {"proxy", fuzz_proxy},
+    {"hook", fuzz_hook},
+    {"output", fuzz_output},
+    {"check", fuzz_check},
+    {"image", fuzz_image},
+    {"upstreams", fuzz_upstreams},
+    {"branches", fuzz_branches},
 };
 
 static const struct target *target;
@@ -58,6 +65,15 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     target->run((struct str){(const char *)data, size});
     return 0;
+}
+
+void put(const char *name, struct str bytes) {
+    AUTO_FREE char *path = path_resolve(fuzz_project, name);
+    AUTO_FREE char *folder = path_parent(path);
+    assert(file_is_folder(folder) || file_make_folders(folder, PRIVATE_FOLDER, NULL));
+    unlink(path); /* truncating it would wait for the disk */
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT, PRIVATE_FILE);
+    assert(file_write_fd(fd, bytes));
 }
 
 struct str take_piece(struct str *rest) {

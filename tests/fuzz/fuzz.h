@@ -20,12 +20,20 @@ void fuzz_set_up(struct str input);
 void fuzz_html(struct str input);
 void fuzz_scrub(struct str input);
 void fuzz_proxy(struct str input);
+void fuzz_hook(struct str input);
+void fuzz_output(struct str input);
+void fuzz_check(struct str input);
+void fuzz_image(struct str input);
+void fuzz_upstreams(struct str input);
+void fuzz_branches(struct str input);
 
 /* The defaults, in a scratch home folder with an empty project. */
 extern struct settings fuzz_settings;
 extern char *fuzz_project;
 extern struct guard fuzz_guard;
 
+/* Writes a file; `name` may be relative to that project. */
+void put(const char *name, struct str bytes);
 /* Takes a few bytes off `rest`. How many depends on the bytes, so the fuzzer chooses the cuts too. */
 struct str take_piece(struct str *rest);
 bool is_text(struct str bytes);

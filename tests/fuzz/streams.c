@@ -2,6 +2,7 @@
  * line. */
 #include "fuzz.h"
 
+#include "provider/refusals.h"
 #include "provider/wire.h"
 
 #include <math.h>
@@ -64,6 +65,15 @@ static void check_response(struct listener *l, const struct response *response) 
     check_conversation(&l->conversation);
 }
 
+/* Whatever an error says, there comes an end to trying again with less. */
+static void check_concessions(struct request request, const struct failure *failure) {
+    struct model *model = model_new_keyless(&fuzz_settings, request.model->name, NULL);
+    request.model = model;
+    for (int count = 0; refusals_concede(&request, failure); count++)
+        assert(count < 32 && request_max_output(&request) >= 0);
+    model_free(model);
+}
+
 static void read_stream(const char *model_name, struct str input) {
     static const struct completion_events events = {on_text, on_thinking, .on_thinking_end = on_thinking_end};
     const struct model *model = model_named(model_name);
@@ -79,6 +89,8 @@ static void read_stream(const char *model_name, struct str input) {
         decoder_feed(&decoder, line);
     decoder_conclude(&decoder);
     if (decoder.failure.error.kind) {
+        if (decoder.failure.named || decoder.failure.allowance)
+            check_concessions(request, &decoder.failure);
         failure_explain(&decoder.failure, model->row, "");
         const char *message = decoder.failure.error.message;
         assert(*message && is_text(str_of(message)) && !strchr(message, '\n'));

@@ -15,6 +15,7 @@
 enum {
     DEFAULT_RETRY_MS = 1000,
     MAX_IDLE_RESUMES = 3,
+    MAX_EXCHANGES = 200, /* beyond that, what a server asks of us goes unanswered */
     NOTIFY_TIMEOUT_MS = 30000,
     GOODBYE_TIMEOUT_MS = 500,
     MAX_COMPLAINT_BYTES = 300,
@@ -121,12 +122,14 @@ static void take_body(struct exchange *x, const struct http_response *response) 
     AUTO_BUF(body);
     if (response->status && is_method(x, "initialize") && !x->resuming)
         string_replace(&x->endpoint->session, xstrdup(http_header(response, "mcp-session-id")));
-    for (; x->http; response = x->http ? http_await_more() : response) {
+    while (x->http) { /* until it ends, or an answer has us abandon it */
         if (!is_stream)
             buf_add(&body, buf_str(&response->body));
         bool fits = is_stream ? sse_feed(&x->sse, buf_str(&response->body)) : body.len <= SSE_MAX_EVENT_BYTES;
         if (!fits && x->endpoint)
             fail(x, MCP_REJECTED, "its answer is larger than the limit of 32 MB");
+        if (x->http)
+            response = http_await_more();
     }
     if (!is_stream)
         receive(x, buf_str(&body));
@@ -300,6 +303,8 @@ static void send_message(struct mcp_transport *transport, const cJSON *message) 
     struct endpoint *endpoint = CONTAINER_OF(transport, struct endpoint, transport);
     const char *method = json_get_string(message, "method");
     bool cancels = streq(method, "notifications/cancelled");
+    if (!method && endpoint->exchanges.len >= MAX_EXCHANGES)
+        return;
     endpoint->called |= streq(method, "tools/call");
     for (size_t i = cancels ? endpoint->exchanges.len : 0; i-- > 0;)
         if (cJSON_Compare(request_id(endpoint->exchanges.items[i]), json_at(message, "params", "requestId"),

@@ -49,7 +49,7 @@ static void check_ignore_file(struct str input) {
     buf_adds(&rules, "\n!kept.c\n/src/built/\n");
     put(".gitignore", buf_str(&rules));
     ignore_init(&ignore, fuzz_project);
-    struct ignore_mark mark = ignore_enter(&ignore, folder, 0);
+    size_t mark = ignore_enter(&ignore, folder, 0);
     AUTO_FREE char *path = str_dup(str_last_line(input));
     assert(ignore_judge(&ignore, path, false, IGNORE_NOTHING) <= IGNORE_ALL);
     assert(ignore_judge(&ignore, "src/kept.c", false, IGNORE_NOTHING) == IGNORE_NOTHING);

@@ -11,7 +11,7 @@ static void drop_event(struct host *host, const char *event, cJSON *params) {
 
 static void read_answer(const char *event, int code, struct str input) {
     static const struct host_ops ops = {.tell = drop_event};
-    struct workspace workspace = {.host = &(struct host){&ops}, .guard = fuzz_guard};
+    struct workspace workspace = {.host = &(struct host){.ops = &ops}, .guard = fuzz_guard};
     AUTO_JSON cJSON *hook = json_object("command", json_string("check"));
     struct hooks hooks = {.workspace = &workspace, .event = event, .hook = hook, .divider = {"\f"}};
     struct shell_result result = {.code = code};

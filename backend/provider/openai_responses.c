@@ -2,7 +2,8 @@
 #include "provider/wire.h"
 
 /* The request. Items go without their ids: one with an id must be followed by its very sibling, which may
- * have been edited. A message has no status either, as that form of it requires the id. */
+ * have been edited. So an assistant's message takes the plain form, with a string, as the other requires the
+ * id. It has its `type`, which llama.cpp and LM Studio require. */
 
 static void write_user(struct encoder *e, const struct message *message) {
     encoder_item(e, "{\"type\":\"message\",\"role\":\"user\",\"content\":[");
@@ -35,10 +36,10 @@ static void write_reasoning(struct encoder *e, const struct part *part) {
 }
 
 static void write_prose(struct encoder *e, const struct part *part, bool is_answer) {
-    encoder_item(e, "{\"role\":\"assistant\",");
+    encoder_item(e, "{\"type\":\"message\",\"role\":\"assistant\",");
     if (json_get_bool(e->quirks, "phases"))
         encoder_write(e, "\"phase\":%s,", str_of(is_answer ? "final_answer" : "commentary"));
-    encoder_write(e, "\"content\":[{\"type\":\"output_text\",\"text\":%s}]}", part->text);
+    encoder_write(e, "\"content\":%s}", part->text);
 }
 
 static void write_assistant(struct encoder *e, const struct message *message) {

@@ -32,8 +32,9 @@ static bool add_rest(struct buf *out, struct str text, struct str old) {
             return false;
         bool header = str_starts(str_trim(line), "[");
         section = header ? line : section;
-        bool of_branch =
-            str_starts(section, "[branch \"") && str_ends(section, "\"]") && str_count(section, '"') == 2;
+        struct str name = section; /* with any of these in it, the header is hard to read or no longer ends */
+        bool of_branch = str_skip(&name, "[branch \"") && str_ends(name, "\"]") &&
+                         strcspn(name.data, "\"]\\") == name.len - 2;
         if (!of_branch || !(header || is_upstream_setting(line, old)))
             buf_addf(out, "%.*s\n%.*s\n", STR_ARGS(section), STR_ARGS(line));
     }

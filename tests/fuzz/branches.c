@@ -1,4 +1,4 @@
-/* The store's tree of branches, which a crash can damage. The input is tried as both of its files. */
+/* The store's tree of branches, which a crash can damage. */
 #include "fuzz.h"
 
 #include "base/path.h"
@@ -18,8 +18,7 @@ static void check_below(struct session *session, struct node *node) {
 
 void fuzz_branches(struct str input) {
     struct session session = {.workspace.store.folder = fuzz_project};
-    put("branches.index", input);
-    put("branches.txt", input);
+    put(BRANCHES_FILE, input);
     check_below(&session, branches_find(&session, ""));
     branches_close(&session);
 }

@@ -39,6 +39,7 @@ twins.prove("openai-responses", start, {
   { "result without call", set("input.4", nil), says = "No tool call found" },
   { "item without its reasoning", set("input.2", nil), good = set("input.4.id", nil) },
   { "finished message without its id", set("input.3.status", "completed"), good = all(set("input.2.id", nil), set("input.4.id", nil), PLAIN_MESSAGE) },
+  { "message without its type", set("input.3.type", nil) },
   { "reasoning with its id, but not its message", PLAIN_MESSAGE, says = "required following item" },
   { "reasoning without its item", set("input.3", nil), good = all(set("input.5", nil), set("input.4", nil)) },
   { "reasoning not persisted", set("input.2.encrypted_content", nil), says = "Items are not persisted" },

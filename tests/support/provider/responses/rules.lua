@@ -75,6 +75,13 @@ rule("finished message without its id", function(request)
   end)
 end)
 
+-- OpenAI infers it, but llama.cpp does not.
+rule("message without its type", function(request)
+  return each_item(request, function(item)
+    return item.role == "assistant" and not item.type and "Cannot determine type of 'item'"
+  end)
+end)
+
 -- As recorded from OpenAI: reasoning that keeps its id needs the very message that came with it.
 rule("reasoning with its id, but not its message", function(request)
   return each_item(request, function(item, _, number)

@@ -26,8 +26,8 @@ struct executor {
     bool ready;
     size_t runs;
     int control; /* -1 once it is ending */
-    struct executor
-        *loopback; /* A loopback is named by the executor that has it to itself; the host's by NULL. */
+    /* Itself, if it has a loopback of its own. NULL stands for the host's. */
+    struct executor *loopback;
 
     struct executor_options options;
     struct process *process; /* NULL once it has ended */

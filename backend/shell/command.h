@@ -30,8 +30,8 @@ struct shell {
 struct shell_command {
     struct shell *shell;
     struct shell_request request;
-    char *text, *cwd, *call, *secret; /* copies of the request's; `text` is NULL for a check */
-    struct timer *alarm;              /* while it is in command_sleep() */
+    char *text, *call, *secret; /* copies of the request's; `text` is NULL for a check */
+    struct timer *alarm;        /* while it is in command_sleep() */
     struct sandbox_needs needs;
     bool sandboxed;            /* from its start until its last inspection */
     struct run *run;           /* while it runs */
@@ -92,6 +92,7 @@ bool command_sleep(struct shell_command *c, uint64_t ms);
 void shell_wake(void *ctx);
 /* Tells the model what we refused the command, or failed to do for it: once, with the next of its output. */
 void command_note(struct shell_command *c, const char *format, ...) PRINTF(2);
+void command_take_notes(struct shell_command *c, struct buf *text);
 /* Adds the command to the `request` for an approval, and returns that. */
 cJSON *command_question(const struct shell_command *c, cJSON *request);
 /* The user has answered. The time that they took is not the command's, so its limit starts again. */

@@ -107,8 +107,10 @@ struct job *jobs_find(struct workspace *workspace, const char *id, struct error 
 }
 
 void jobs_report(struct job *job, struct buf *text) {
-    if (job->command)
-        shell_take_output(job->command, &job->last_output);
+    if (job->command) {
+        output_take_so_far(&job->command->output, &job->last_output);
+        command_take_notes(job->command, &job->last_output);
+    }
     if (job->last_output.len)
         buf_addf(text, "%s\n", job->last_output.data);
     buf_release(&job->last_output);

@@ -60,7 +60,6 @@ static void free_command(struct shell_command *c) {
     strings_release(&c->needs.job_ports);
     strings_release(&c->notes);
     free(c->text);
-    free(c->cwd);
     free(c->call);
     free(c->secret);
     free(c);
@@ -76,7 +75,7 @@ void command_note(struct shell_command *c, const char *format, ...) {
         strings_add_once(&c->notes, text.data);
 }
 
-static void take_notes(struct shell_command *c, struct buf *text) {
+void command_take_notes(struct shell_command *c, struct buf *text) {
     vec_each (note, &c->notes)
         buf_add_line(text, "%s", *note);
     strings_release(&c->notes);
@@ -218,7 +217,7 @@ static void conclude(struct shell_command *c) {
     AUTO_FREE char *obstacle = explained ? NULL
                                          : sandbox_obstacle(shell->sandbox, buf_str(&result->output),
                                                             c->request.access, result->code != 0);
-    take_notes(c, &result->remarks);
+    command_take_notes(c, &result->remarks);
     if (obstacle)
         buf_add_line(&result->remarks, "%s", obstacle);
     sandbox_close_retired(shell->sandbox);
@@ -303,11 +302,12 @@ static void start_run(struct shell_command *c, struct executor *executor, struct
         inspection_prepare(c);
     }
     ports_update(c->shell);
+    AUTO_FREE char *cwd = xstrdup(guard->cwd);
     if (guard->original && c->sandboxed && confinement == &confinement_bwrap) /* Seatbelt has no mounts */
-        c->cwd = original_move_path(c->cwd, guard->root, guard->original->root);
+        cwd = original_move_path(cwd, guard->root, guard->original->root);
     const cJSON *limits = json_get(guard->settings->values, "sandbox");
     c->run = run_start(executor,
-                       &(struct run_options){c->text, c->cwd, &env, json_get_int(limits, "max_memory"),
+                       &(struct run_options){c->text, cwd, &env, json_get_int(limits, "max_memory"),
                                              json_get_int(limits, "max_cpu"), on_output,
                                              c->request.job ? on_listening : NULL, on_end, c, gate},
                        err);
@@ -389,11 +389,11 @@ struct shell *shell_of(struct workspace *workspace) {
 
 struct shell_command *shell_run(struct workspace *workspace, const struct shell_request *request) {
     const struct guard *guard = &workspace->guard;
-    struct shell_command *c = NEW(
-        struct shell_command, shell_of(workspace), *request, xstrdup(request->command),
-        xstrdup(request->cwd ? request->cwd : guard->cwd), xstrdup(request->call), xstrdup(request->secret),
-        .output = {guard->readable, guard, request->is_hook ? 0 : workspace_room(workspace, OUTPUT_BYTES),
-                   .verbatim = request->is_hook});
+    struct shell_command *c =
+        NEW(struct shell_command, shell_of(workspace), *request, xstrdup(request->command),
+            xstrdup(request->call), xstrdup(request->secret),
+            .output = {guard->readable, guard, request->is_hook ? 0 : workspace_room(workspace, OUTPUT_BYTES),
+                       .verbatim = request->is_hook});
     AUTO_JSON cJSON *withheld = rules_withheld_reads(guard);
     project_look_for(workspace->project, withheld);
     if (request->judged)
@@ -419,11 +419,6 @@ void shell_take_news(struct workspace *workspace, struct buf *text) {
     if (news->len)
         buf_add_line(text, "%s", news->data);
     buf_clear(news);
-}
-
-void shell_take_output(struct shell_command *c, struct buf *text) {
-    output_take_so_far(&c->output, text);
-    take_notes(c, text);
 }
 
 bool shell_is_proven(const struct workspace *workspace) {

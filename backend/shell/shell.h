@@ -28,7 +28,6 @@ typedef void shell_done_fn(void *ctx, const struct shell_result *result);
 
 struct shell_request {
     const char *command;
-    const char *cwd;  /* NULL: the workspace's */
     const char *call; /* the id of the call whose changes it makes; may be NULL */
     enum access access;
     const char *secret; /* may be NULL; a hidden file to read besides those that rules grant, or NO_SECRET */
@@ -54,8 +53,6 @@ struct shell_command *shell_run(struct workspace *workspace, const struct shell_
 void shell_stop(struct shell_command *command);
 /* Adds lines on what has become of jobs since they were last reported: a port, or an end by force. */
 void shell_take_news(struct workspace *workspace, struct buf *text);
-/* Adds the output so far, which the result will then leave out. */
-void shell_take_output(struct shell_command *command, struct buf *text);
 
 /* Judges the waiting connections of all sessions again, as the rules or a mode have changed. */
 void shell_reconsider_connections(void);

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "changes/journal.h"
+#include "changes/regenerated.h"
 #include "changes/repository.h"
 #include "config/gitconfig.h"
 #include "config/paths.h"
@@ -43,7 +43,7 @@ static bool should_borrow(const struct copy *c, const char *path, bool ignored) 
     int64_t files = SMALL_FILES, bytes = SMALL_BYTES;
     if (!ignored && strings_has(&c->original.work_trees, "."))
         return false;
-    return (journal_is_regenerated(path) ? c->can_layer : ignored) && !holds_any(path, &c->closed) &&
+    return (folder_is_regenerated(path) ? c->can_layer : ignored) && !holds_any(path, &c->closed) &&
            !holds_any(path, &c->secrets) && !fits(path, &files, &bytes);
 }
 

@@ -1,27 +1,23 @@
 #include "changes/journal.h"
 
-#include "base/data.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "changes/recovery.h"
+#include "changes/regenerated.h"
 #include "changes/repository.h"
 #include "changes/writers.h"
 #include "io/timer.h"
 #include "io/work.h"
-#include "project/git_index.h"
 #include "project/walk.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <unistd.h>
 
 #define GAP_ACCEPTED "it could not be saved, and the command was let go on"
 
 enum {
-    FEW_FILES = 100, /* more in a regenerated folder are bulk */
-    FEW_BYTES = 8 << 20,
-    PAUSE_MS = 500,                  /* of the work in such folders, after which its changes close */
+    PAUSE_MS = 500,                  /* of the work in regenerated folders, after which changes there close */
     LAST_VERSIONS_BYTES = 256 << 20, /* past this, large ones are only named */
     BYTES_PER_MS = 100 << 10,        /* see rest_ms() */
     SAVED_BYTES_PER_MS = 4 << 10,
@@ -30,13 +26,13 @@ enum {
     THREAD_SLOTS = 256
 };
 
-/* A path that the command has been about to change, or a folder above one. */
+/* A path that the command has been about to change. */
 struct entry {
     char *path;
     bool open;
     struct change_record record; /* borrows */
     struct stamp stamp;          /* when it was opened */
-    struct entry *within;        /* the regenerated folder that it is in, or NULL */
+    struct tool_folder *within;  /* the regenerated folder that it is in, or NULL */
     bool linked;                 /* its first version is a hard link */
     unsigned closings;
     uint64_t due_ms;
@@ -48,10 +44,6 @@ struct entry {
     uint64_t inode;
     struct writers *writers;
     bool shared; /* somebody else has written it too */
-
-    /* Of a folder: */
-    bool judged, regenerated, found_untracked;
-    uint64_t files, bytes; /* changed within it, if it is regenerated */
 };
 
 typedef VEC(struct entry *) entries;
@@ -76,11 +68,7 @@ struct journal {
     } latest[THREAD_SLOTS];
     struct strings linked_names; /* of the project's files that have several, once one was met */
     bool knows_names;
-
-    /* The folders within which calls are not held. Changing them takes both mutexes. */
-    pthread_mutex_t fresh_mutex;
-    struct map fresh;
-    _Atomic uint64_t busy_ms; /* the time of the last call in a regenerated folder */
+    struct regenerated regenerated;
 };
 
 static pthread_mutex_t live_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -95,9 +83,9 @@ static void unlock(pthread_mutex_t **mutex) {
     pthread_mutex_lock(held)
 
 static struct journal *journal_alloc(const struct journal_options *options) {
-    struct journal *journal =
-        NEW(struct journal, PTHREAD_MUTEX_INITIALIZER, *options, xstrdup(options->author.root),
-            xstrdup(options->git), .list.fd = -1, .fresh_mutex = PTHREAD_MUTEX_INITIALIZER);
+    struct journal *journal = NEW(struct journal, PTHREAD_MUTEX_INITIALIZER, *options,
+                                  xstrdup(options->author.root), xstrdup(options->git), .list.fd = -1);
+    journal->regenerated = (struct regenerated){journal->root, .mutex = PTHREAD_MUTEX_INITIALIZER};
     checkpoint_begin(&journal->checkpoint, &options->author);
     journal->checkpoint.packs = true;
     return journal;
@@ -130,81 +118,10 @@ static bool is_being_written(const char *path, const struct stat *info) {
     return S_ISREG(info->st_mode) && writers_remain(path);
 }
 
-/* Folders that tools regenerate. */
-
-static const cJSON *list_of(const char *name) {
-    return json_get(data_json("changes.json"), name);
-}
-
-/* `python -m venv .` marks a folder that holds the user's files too. */
-static bool holds_only(const char *folder, const cJSON *patterns) {
-    file_each (entry, folder)
-        if (!json_has_match(patterns, entry.name, 0))
-            return false;
-    return true;
-}
-
-bool journal_is_regenerated(const char *folder) {
-    json_each (mark, list_of("regenerated_marks"))
-        if (file_exists(path_format("%s/%s", folder, mark->string).text) && holds_only(folder, mark))
-            return true;
-    return json_has_string(list_of("regenerated_names"), path_name(folder));
-}
-
-/* The outermost one that holds `path`, or NULL. */
-static struct entry *find_regenerated(struct journal *journal, const char *path) {
-    AUTO_FREE char *above = path_within(path, journal->root) && !repository_part(path) ? xstrdup(path) : NULL;
-    for (char *slash = above ? above + strlen(journal->root) : NULL;
-         slash && *slash && (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        struct entry *folder = entry_at(journal, above);
-        if (!folder->judged)
-            folder->regenerated = journal_is_regenerated(above);
-        folder->judged = true;
-        /* Marking a folder that holds the user's files does not make them the tool's. */
-        folder->regenerated |= folder->record.path && !folder->record.before.mode &&
-                               json_get(list_of("regenerated_marks"), slash + 1);
-        if (folder->regenerated)
-            return folder;
-        *slash = '/';
-    }
-    return NULL;
-}
-
-/* Counts a version of that size towards `folder`, which may be NULL. What git tracks is never bulk. */
-static bool is_bulk(const struct journal *journal, struct entry *folder, off_t size) {
-    if (!folder || !folder->regenerated ||
-        (folder->files <= FEW_FILES && (folder->bytes += (uint64_t)size) <= FEW_BYTES))
-        return false;
-    if (folder->found_untracked)
-        return true;
-    AUTO_STRINGS(tracked);
-    git_index_read(journal->root, &tracked);
-    folder->found_untracked = !git_index_has(&tracked, path_relative(folder->path, journal->root), true);
-    return folder->regenerated = folder->found_untracked;
-}
-
-static void set_fresh(struct journal *journal, struct entry *folder) {
-    HOLD(&journal->fresh_mutex);
-    map_put(&journal->fresh, folder->path, folder);
-}
-
-static bool is_fresh(struct journal *journal, const char *path) {
-    HOLD(&journal->fresh_mutex);
-    AUTO_FREE char *above = journal->fresh.len ? xstrdup(path) : NULL;
-    for (char *slash; above && (slash = strrchr(above, '/')); *slash = '\0') {
-        if (map_get(&journal->fresh, above)) {
-            journal->busy_ms = clock_ms();
-            return true;
-        }
-    }
-    return false;
-}
-
 bool journal_wants(struct journal *journal, const char *path) {
     return path && !(journal->options.without_dots && *path_relative(path, journal->root) == '.') &&
            (path_within(path, journal->root) || (journal->git && path_within(path, journal->git))) &&
-           !is_fresh(journal, path);
+           !regenerated_is_fresh(&journal->regenerated, path);
 }
 
 /* Opening a change. */
@@ -217,7 +134,10 @@ static bool list_entry(struct journal *journal, const struct entry *entry, struc
 
 /* Until it closes, the record of a fresh folder is `bulk`. */
 static void start_record(struct journal *journal, struct entry *entry, bool fresh) {
-    entry->within = find_regenerated(journal, entry->path);
+    AUTO_FREE char *above = path_parent(entry->path);
+    const struct entry *folder = map_get(&journal->by_path, above);
+    entry->within = regenerated_find(&journal->regenerated, entry->path,
+                                     folder && folder->record.path && !folder->record.before.mode);
     entry->record = (struct change_record){
         .path = entry->path, .bulk = fresh && entry->within, .time_us = clock_wall_ns() / 1000};
     entry->linked = entry->shared = false;
@@ -229,7 +149,7 @@ static void set_open(struct journal *journal, struct entry *entry) {
     entry->open = true;
     vec_push(&journal->open, entry);
     if (entry->record.bulk)
-        set_fresh(journal, entry);
+        regenerated_set_fresh(&journal->regenerated, entry->path);
 }
 
 static bool take_error(struct checkpoint *checkpoint, struct error *err) {
@@ -241,7 +161,7 @@ static bool take_error(struct checkpoint *checkpoint, struct error *err) {
 static bool save_first(struct journal *journal, struct entry *entry, const struct stat *info, bool leaving,
                        struct error *err) {
     off_t size = S_ISREG(info->st_mode) ? info->st_size : 0;
-    bool bulk = is_bulk(journal, entry->within, size);
+    bool bulk = regenerated_is_bulk(&journal->regenerated, entry->within, size);
     uint64_t *saved = bulk ? &journal->bulk_bytes : &journal->first_bytes;
     AUTO_VERSION(version);
     if (*saved + (uint64_t)size > (uint64_t)JOURNAL_BUDGET_MB << 20)
@@ -342,7 +262,7 @@ static bool touch(const struct held *held, const char *path, enum operation_kind
     if (kind == OPERATION_CREATE && entry->within && !entry->record.bulk) {
         entry->record.bulk = true;
         list_entry(journal, entry, NULL);
-        set_fresh(journal, entry);
+        regenerated_set_fresh(&journal->regenerated, entry->path);
     }
     if (kind > OPERATION_CREATE)
         forget_writers(entry);
@@ -352,7 +272,7 @@ static bool touch(const struct held *held, const char *path, enum operation_kind
     entry->serial = journal->serial;
     entry->due_ms = clock_ms() + rest_ms(entry, (uint64_t)info.st_size);
     if (entry->within)
-        journal->busy_ms = clock_ms();
+        journal->regenerated.busy_ms = clock_ms();
     return true;
 }
 
@@ -361,8 +281,8 @@ static bool add_linked_name(void *names, const struct walk_entry *entry) {
     if (!entry->is_folder && fstatat(entry->folder, entry->name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
         info.st_nlink > 1)
         strings_add(names, entry->path);
-    return !entry->is_folder || streq(entry->name, ".git") ||
-           json_has_string(list_of("regenerated_names"), entry->name) || walk_into(entry, IGNORE_NOTHING);
+    return !entry->is_folder || streq(entry->name, ".git") || folder_is_regenerated(entry->path) ||
+           walk_into(entry, IGNORE_NOTHING);
 }
 
 /* A file changes under all its names. Those that package managers make lead out of the project. */
@@ -370,7 +290,7 @@ static bool touch_other_names(const struct held *held, const struct stat *info) 
     struct journal *journal = held->journal;
     const char *path = held->operation->path;
     if (!S_ISREG(info->st_mode) || info->st_nlink < 2 || repository_part(path) ||
-        find_regenerated(journal, path))
+        regenerated_find(&journal->regenerated, path, false))
         return true;
     if (!journal->knows_names) {
         AUTO(ignore_release) struct ignore ignore = {.root = journal->root};
@@ -518,7 +438,8 @@ static void close_change(struct journal *journal, struct entry *entry, const str
         return;
     if (!info->st_mode && is_shut_off(entry->path))
         *record = (struct change_record){.path = entry->path, .gap = "its folder could not be read"};
-    record->bulk = is_bulk(journal, entry->within, S_ISREG(info->st_mode) ? info->st_size : 0);
+    record->bulk =
+        regenerated_is_bulk(&journal->regenerated, entry->within, S_ISREG(info->st_mode) ? info->st_size : 0);
     if (!record->gap)
         record->after = save_last(journal, entry, info);
     if (!record->gap && kept_equal(&record->before, &record->after))
@@ -563,16 +484,15 @@ static void name_new_file(void *found, size_t index) {
 /* Calls are held everywhere again. Unless the command is `dead`, files that it is writing stay open. */
 static void close_fresh(struct journal *journal, bool dead) {
     entries found = {0};
-    pthread_mutex_lock(&journal->fresh_mutex);
-    map_release(&journal->fresh);
-    pthread_mutex_unlock(&journal->fresh_mutex);
+    regenerated_set_fresh(&journal->regenerated, NULL);
     vec_each (entry, &journal->open) {
         if ((*entry)->record.bulk)
             open_contents(journal, (*entry)->path, &found);
         (*entry)->record.bulk = false;
     }
     vec_each (entry, &found)
-        (*entry)->record.bulk = dead && !journal->died_ns && is_bulk(journal, (*entry)->within, 0);
+        (*entry)->record.bulk =
+            dead && !journal->died_ns && regenerated_is_bulk(&journal->regenerated, (*entry)->within, 0);
     parallel_each(found.len, found.len / FILES_PER_THREAD, name_new_file, found.items);
     vec_each (entry, &found) {
         if ((*entry)->record.after.mode) {
@@ -605,8 +525,9 @@ enum closing {
 
 /* `turn` is NULL, or that of the changes from here on. Returns whether all that was closed is written. */
 static bool close_changes(struct journal *journal, enum closing how, const char *turn) {
-    bool ticking = how == CLOSE_WHAT_IS_OVER, busy = ticking && clock_ms() < journal->busy_ms + PAUSE_MS;
-    if (!busy && journal->fresh.len)
+    bool ticking = how == CLOSE_WHAT_IS_OVER,
+         busy = ticking && clock_ms() < journal->regenerated.busy_ms + PAUSE_MS;
+    if (!busy && journal->regenerated.fresh.len)
         close_fresh(journal, how == CLOSE_ALL);
     entries were_open = journal->open, again = {0};
     uint64_t now_ms = clock_ms();
@@ -682,6 +603,7 @@ bool journal_end(struct journal *journal, struct strings *grown, struct error *e
     }
     vec_release(&journal->all);
     map_release(&journal->by_path);
+    regenerated_release(&journal->regenerated);
     strings_release(&journal->linked_names);
     strings_release(&journal->expendable);
     checkpoint_release(&journal->checkpoint);

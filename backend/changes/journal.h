@@ -3,10 +3,7 @@
  * too, and adds the change to the checkpoint; whatever happens to the file from then on is someone else's
  * doing.
  *
- * An install or a build changes thousands of files in a folder that tools regenerate. There, what a command
- * does within a folder that it has just made is not held, since there is nothing to lose; the journal looks
- * at the result once the work pauses. And past the first few, changes are `bulk`: see checkpoint.h.
- *
+ * For installs and builds see regenerated.h, and for kills recovery.h.
  * The functions may block, and may be called from any thread. */
 #pragma once
 
@@ -62,6 +59,3 @@ bool journal_resume(const struct author *author, const change_records *listed, i
 void journal_sync(void);
 /* We have just written `path` ourselves, so a running command's open change to it starts from there. */
 void journal_disown(const char *path);
-
-/* Whether tools make this folder, by its name or by a file in it. */
-bool journal_is_regenerated(const char *folder);

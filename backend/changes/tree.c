@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/path.h"
-#include "changes/journal.h"
+#include "changes/regenerated.h"
 #include "changes/repository.h"
 #include "changes/writers.h"
 #include "config/paths.h"
@@ -165,9 +165,9 @@ static void judge(struct tree *tree, struct entry *entry, const struct walk_entr
         if (top->place.shut) /* it has grown, which must show as a change */
             top->sighting.stamp.modified_ns = 0;
     } else if (!is_own_git) {
-        place->ignoring = tree->has_git                                             ? walk_judge(found)
-                          : found->is_folder && journal_is_regenerated(entry->path) ? IGNORE_ALL
-                                                                                    : IGNORE_NOTHING;
+        place->ignoring = tree->has_git                                            ? walk_judge(found)
+                          : found->is_folder && folder_is_regenerated(entry->path) ? IGNORE_ALL
+                                                                                   : IGNORE_NOTHING;
         place->ignored = place->ignoring == IGNORE_ALL ? entry : NULL;
     }
 }

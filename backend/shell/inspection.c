@@ -3,7 +3,7 @@
 #include "base/path.h"
 #include "base/utf8.h"
 #include "call/record.h"
-#include "changes/journal.h"
+#include "changes/regenerated.h"
 #include "config/gitconfig.h"
 #include "guard/command_line.h"
 #include "guard/provenance.h"
@@ -230,7 +230,7 @@ static bool is_plain(const struct project *project, const char *path) {
         file_is_folder(path) || !path_within(path, project->root))
         return false;
     AUTO_FREE char *folder = path_parent(path);
-    while (strlen(folder) > strlen(project->root) && !journal_is_regenerated(folder))
+    while (strlen(folder) > strlen(project->root) && !folder_is_regenerated(folder))
         *strrchr(folder, '/') = '\0';
     return strlen(folder) <= strlen(project->root);
 }

@@ -5,6 +5,7 @@
 #include "call/approval.h"
 #include "call/record.h"
 #include "changes/journal.h"
+#include "changes/regenerated.h"
 #include "changes/repository.h"
 #include "changes/scan.h"
 #include "config/gitconfig.h"
@@ -273,7 +274,7 @@ static char *settle_loss(struct recorder *r, const struct loss *loss) {
         return xstrdup(path_within(loss->path, allowed) ? allowed : loss->path);
     if (r->refused || !may_lose(r, loss->path, loss->cause.message))
         return NULL;
-    return xstrdup(journal_is_regenerated(loss->path) ? loss->path : "/");
+    return xstrdup(folder_is_regenerated(loss->path) ? loss->path : "/");
 }
 
 static void attend_to_call(struct recorder *r, struct held_call *call) {

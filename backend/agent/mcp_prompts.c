@@ -140,29 +140,13 @@ static size_t find_lines(struct session *session, size_t most, struct prompt_lin
     return count;
 }
 
-struct request_state {
-    void *fiber;
-    struct error *err;
-};
-
-static void on_result(void *ctx, const cJSON *result, const struct error *err) {
-    struct request_state *state = ctx;
-    if (!result)
-        *state->err = *err;
-    fiber_pass(state->fiber, result);
-}
-
-static void cancel_request(void *request) {
-    mcp_request_cancel(request);
-}
-
 /* Takes `params`. The result, which is NULL on failure, lasts until the next wait. */
 static const cJSON *ask_server(struct task *task, const struct mcp_lease *lease, const char *method,
                                cJSON *params, struct error *err) {
-    struct request_state state = {fiber_self(), err};
-    struct mcp_request_options options = {lease,  task->session->workspace.host, method,
-                                          params, .on_done = on_result,          .ctx = &state};
-    return task_wait(task, cancel_request, mcp_request_start(&options));
+    struct mcp_request_options options = {lease, task->session->workspace.host, method, .params = params};
+    const struct mcp_reply *reply = task_wait(task, mcp_request_cancel, mcp_request_start(&options));
+    *err = reply->error;
+    return reply->result;
 }
 
 /* The parameters of `prompts/get` for what follows `/server:`; or NULL. */

@@ -28,7 +28,6 @@ struct turn {
     struct session *session;
     struct branch_point point;
     const struct step *next;
-    void *fiber;
 
     /* Each user message gets an id of its own, so a steered turn has several. */
     struct token id;
@@ -95,7 +94,7 @@ static const struct step steps[] = {
 /* The driver. Between two steps the loop is in control, so no step runs inside a callback of the one before.
  */
 void turn_run(struct task *task, struct branch_point point) {
-    struct turn turn = {task, task->session, point, steps, .fiber = fiber_self()};
+    struct turn turn = {task, task->session, point, .next = steps};
     for (; turn.next < steps + COUNT(steps); fiber_yield()) {
         const struct step *step = turn.next++;
         if (task_must_end(task) && !step->always)
@@ -325,10 +324,6 @@ static void on_retry(void *ctx, const char *why) {
     host_notice(turn->session->workspace.host, "warn", why);
 }
 
-static void on_response(void *turn, const struct response *response) {
-    fiber_pass(((struct turn *)turn)->fiber, response);
-}
-
 static void encode_request(void *ctx) {
     struct turn *turn = ctx;
     AUTO_BUF(url);
@@ -336,13 +331,9 @@ static void encode_request(void *ctx) {
     json_set(turn->task->details, "url", json_take_text(&url));
 }
 
-static void cancel_completion(void *completion) {
-    completion_cancel(completion);
-}
-
 static void ask_model(struct turn *turn) {
-    static const struct completion_events events = {on_text,  on_thinking, on_thinking_end, on_attempt,
-                                                    on_retry, on_response, on_call};
+    static const struct completion_events events = {on_text,    on_thinking, on_thinking_end,
+                                                    on_attempt, on_retry,    on_call};
     struct session *session = turn->session;
     const struct snapshot *now = session_parse(session);
     turn->request = session_request(session);
@@ -356,7 +347,7 @@ static void ask_model(struct turn *turn) {
     reply_begin(&turn->reply, &session->transcript, prefill, conversation_is_prefill(&now->conversation));
     set_activity(turn, "waiting");
     take_response(turn,
-                  task_wait(turn->task, cancel_completion, completion_start(&turn->request, &events, turn)));
+                  task_wait(turn->task, completion_cancel, completion_start(&turn->request, &events, turn)));
 }
 
 static void run_calls(struct turn *turn) {

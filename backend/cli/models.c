@@ -1,6 +1,5 @@
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "io/fiber.h"
 #include "project/project.h"
 #include "provider/catalog.h"
 #include "provider/credential.h"
@@ -25,8 +24,7 @@ static bool learn(const struct settings *settings, const char *provider, struct 
 static bool refresh(const struct settings *settings) {
     AUTO_STRINGS(providers);
     bool all_answered = true;
-    discover_start(catalog_rows(settings, is_remembered), true, fiber_wake, fiber_self());
-    fiber_wait();
+    discover(catalog_rows(settings, is_remembered), true);
     catalog_providers(settings, &providers);
     vec_each (provider, &providers) {
         struct error err = {0};
@@ -56,8 +54,7 @@ int command_models(int argc, char **argv) {
     if (!project)
         return command_fail(&err);
     bool complete = !wants_refresh || refresh(&project->settings);
-    model_discover_all(&project->settings, fiber_wake, fiber_self());
-    fiber_wait();
+    model_discover_all(&project->settings);
     AUTO_JSON cJSON *models = model_list(&project->settings);
     if (wants_json) {
         console_print_json(models);

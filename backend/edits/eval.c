@@ -210,8 +210,7 @@ static void add_question(struct buf *out, const cJSON *params, const struct guar
 }
 
 static struct model *choose_model(struct task *task, const struct settings *settings) {
-    model_discover(settings, NULL, fiber_wake, fiber_self());
-    fiber_wait();
+    model_discover(settings, NULL);
     AUTO_FREE char *usual = task_must_end(task) ? NULL : model_default(settings, &task->error);
     AUTO_FREE char *small = usual ? model_small(settings, usual) : NULL;
     return small ? model_new(settings, small, &task->error) : NULL;

@@ -27,29 +27,28 @@ void rpc_reply_error(struct rpc *rpc, const cJSON *id, enum rpc_error_code code,
     send_message(rpc, id ? json_copy(id) : cJSON_CreateNull(), NULL, "error", error_object(code, message));
 }
 
-int64_t rpc_request(struct rpc *rpc, const char *method, cJSON *params, rpc_response_fn *on_response,
-                    void *ctx) {
-    int64_t id = ++rpc->last_id;
-    vec_push(&rpc->pending, (struct rpc_pending){id, on_response, ctx});
-    send_message(rpc, json_number((double)id), method, "params", params);
-    return id;
+void rpc_request(struct rpc *rpc, const char *method, cJSON *params, rpc_response_fn *on_response,
+                 void *ctx) {
+    vec_push(&rpc->pending, (struct rpc_pending){++rpc->last_id, on_response, ctx});
+    send_message(rpc, json_number((double)rpc->last_id), method, "params", params);
 }
 
-static bool take_pending(struct rpc *rpc, int64_t id, struct rpc_pending *taken) {
+static void settle(struct rpc *rpc, int64_t id, const cJSON *result, const cJSON *error) {
     for (size_t i = 0; i < rpc->pending.len; i++) {
-        if (rpc->pending.items[i].id == id) {
-            *taken = rpc->pending.items[i];
+        struct rpc_pending request = rpc->pending.items[i];
+        if (request.id == id) {
             vec_remove(&rpc->pending, i);
-            return true;
+            request.on_response(request.ctx, result, error);
+            return;
         }
     }
-    return false;
 }
 
 void rpc_cancel(struct rpc *rpc, const void *ctx) {
-    struct rpc_pending request;
-    vec_each (pending, &rpc->pending) {
-        if (pending->ctx == ctx && take_pending(rpc, pending->id, &request)) {
+    for (size_t i = 0; i < rpc->pending.len; i++) {
+        struct rpc_pending request = rpc->pending.items[i];
+        if (request.ctx == ctx) {
+            vec_remove(&rpc->pending, i);
             rpc_notify(rpc, "notifications/cancelled",
                        json_object("requestId", json_number((double)request.id)));
             return;
@@ -65,15 +64,14 @@ static void report_garbage(struct rpc *rpc, enum rpc_error_code code, const char
 void rpc_receive(struct rpc *rpc, const cJSON *message) {
     const char *method = json_get_string(message, "method");
     const cJSON *result = json_get(message, "result"), *error = json_get(message, "error");
-    struct rpc_pending request;
     if (!cJSON_IsObject(error))
         error = NULL;
     if (method)
         rpc->on_call(rpc, method, json_get(message, "params"), json_get(message, "id"));
     else if (!result && !error)
         report_garbage(rpc, RPC_INVALID_REQUEST, "a message needs a method, a result or an error");
-    else if (take_pending(rpc, json_get_int(message, "id"), &request))
-        request.on_response(request.ctx, error ? NULL : result, error);
+    else
+        settle(rpc, json_get_int(message, "id"), error ? NULL : result, error);
 }
 
 static void receive_line(struct rpc *rpc, struct str line) {
@@ -138,9 +136,8 @@ void rpc_feed(struct rpc *rpc, struct str bytes) {
 
 void rpc_release(struct rpc *rpc, const char *why) {
     AUTO_JSON cJSON *error = error_object(RPC_FAILED, why);
-    for (struct rpc_pending request;
-         rpc->pending.len && take_pending(rpc, rpc->pending.items[0].id, &request);)
-        request.on_response(request.ctx, NULL, error);
+    while (rpc->pending.len)
+        settle(rpc, rpc->pending.items[0].id, NULL, error);
     vec_release(&rpc->pending);
     buf_release(&rpc->partial_line);
     rpc->skipping_line = false;

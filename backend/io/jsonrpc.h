@@ -54,9 +54,8 @@ void rpc_receive(struct rpc *rpc, const cJSON *message);
 void rpc_notify(struct rpc *rpc, const char *method, cJSON *params);
 void rpc_reply(struct rpc *rpc, const cJSON *id, cJSON *result);
 void rpc_reply_error(struct rpc *rpc, const cJSON *id, enum rpc_error_code code, const char *message);
-/* Returns the request's id. on_response runs once, unless the request is cancelled. */
-int64_t rpc_request(struct rpc *rpc, const char *method, cJSON *params, rpc_response_fn *on_response,
-                    void *ctx);
+/* Its id is the new `last_id`. on_response runs once, unless the request is cancelled. */
+void rpc_request(struct rpc *rpc, const char *method, cJSON *params, rpc_response_fn *on_response, void *ctx);
 /* Forgets the request that was made with `ctx`, if it is pending, and tells the other side, by
  * `notifications/cancelled`. */
 void rpc_cancel(struct rpc *rpc, const void *ctx);

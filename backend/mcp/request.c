@@ -103,14 +103,14 @@ struct mcp_request {
     bool repeated;
     VEC(struct input *) inputs;
     int input_rounds;
-    cJSON *result;
-    struct error error;
+    struct mcp_reply reply;
+    void *waiter;
 };
 
 static void fail(struct mcp_request *r, enum error_kind kind, const char *words) {
     AUTO_BUF(text);
     mcp_lease_describe(r->options.lease, words, &text);
-    error_set(&r->error, kind, "%s", text.data);
+    error_set(&r->reply.error, kind, "%s", text.data);
 }
 
 /* What the server sends on the way */
@@ -204,7 +204,7 @@ static void gather_input(struct mcp_request *r, const cJSON *result) {
     json_each (each, cJSON_IsObject(wanted) ? wanted : NULL)
         if (!streq(json_get_string(each, "method"), "elicitation/create"))
             fail(r, ERROR_FAILED, "asks for sampling or roots, which this client does not offer");
-        else if (!r->error.kind)
+        else if (!r->reply.error.kind)
             ask(r, json_get(each, "params"), each->string, NULL);
 }
 
@@ -246,13 +246,13 @@ static void on_response(void *caller, const cJSON *result, const cJSON *error) {
     } else if (streq(json_get_string(result, "resultType"), "input_required")) {
         gather_input(r, result);
     } else {
-        r->result = json_copy(result);
+        r->reply.result = json_copy(result);
         mcp_server_note(r->subscription.server, NULL);
     }
 }
 
 static bool is_over(const struct mcp_request *r) {
-    return r->result || r->error.kind;
+    return r->reply.result || r->reply.error.kind;
 }
 
 /* The time limit is on silence, and does not run while the user is being asked. */
@@ -288,7 +288,7 @@ static void attempt(struct mcp_request *r) {
                                json_copy(r->options.params));
         await_answers(r);
     } else {
-        r->result = json_copy(server->listing);
+        r->reply.result = json_copy(server->listing);
     }
 }
 
@@ -311,10 +311,10 @@ static void run(void *ctx) {
     hang_up(r);
     fiber_yield();
     mcp_unsubscribe(&r->subscription);
-    r->options.on_done(r->options.ctx, r->result, &r->error);
+    fiber_pass(r->waiter, &r->reply);
     vec_release(&r->inputs);
     cJSON_Delete(r->options.params);
-    cJSON_Delete(r->result);
+    cJSON_Delete(r->reply.result);
     free(r);
 }
 
@@ -324,14 +324,15 @@ static void on_change(void *subscription) {
 
 struct mcp_request *mcp_request_start(const struct mcp_request_options *options) {
     const struct mcp_server *server = options->lease->subscription.server;
-    struct mcp_request *r = NEW(struct mcp_request, .options = *options,
+    struct mcp_request *r = NEW(struct mcp_request, .options = *options, .waiter = fiber_self(),
                                 .caller = {.on_response = on_response, .on_call = on_call});
     mcp_subscribe(&r->subscription, server->entry, server->root, on_change);
     fiber_start(run, r);
     return r;
 }
 
-void mcp_request_cancel(struct mcp_request *r) {
+void mcp_request_cancel(void *request) {
+    struct mcp_request *r = request;
     if (is_over(r))
         return;
     fail(r, ERROR_CANCELLED,

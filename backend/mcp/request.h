@@ -4,8 +4,10 @@
 
 #include "mcp/lease.h"
 
-/* `result` is NULL after an error. Both are borrowed. */
-typedef void mcp_done_fn(void *ctx, const cJSON *result, const struct error *err);
+struct mcp_reply {
+    cJSON *result; /* NULL after an error */
+    struct error error;
+};
 
 struct mcp_request_options {
     const struct mcp_lease *lease; /* must outlive the request */
@@ -13,11 +15,11 @@ struct mcp_request_options {
     const char *method; /* static; NULL only waits for the server to be ready, and gives its listing */
     cJSON *params;      /* taken */
     void (*on_progress)(void *ctx, struct str line); /* may be NULL */
-    mcp_done_fn *on_done;
     void *ctx;
 };
 
-/* on_done runs exactly once, never before this returns. The handle is invalid from then on. */
+/* The calling fiber must then wait (io/fiber.h), and is passed the reply, which lasts until its next wait.
+ * The handle is invalid from then on. */
 struct mcp_request *mcp_request_start(const struct mcp_request_options *options);
-/* Safe to repeat until on_done runs. */
-void mcp_request_cancel(struct mcp_request *request);
+/* Safe to repeat until then. */
+void mcp_request_cancel(void *request);

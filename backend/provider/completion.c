@@ -24,7 +24,7 @@ enum {
 struct completion {
     struct request request;
     const struct completion_events *events;
-    void *ctx;
+    void *ctx, *waiter;
     char *key;
     int attempts, retries;
     int64_t waited_ms;
@@ -213,10 +213,8 @@ static void succeed(struct completion *c) {
     if (c->conceded)
         refusals_keep(model);
     /* Ollama tells the context size only once the model is loaded. */
-    if (discover_is_quick(model->row) && !discover_context(model->row, model->id)) {
-        discover_start(json_object(model->provider, json_copy(model->row)), false, fiber_wake, fiber_self());
-        fiber_wait();
-    }
+    if (discover_is_quick(model->row) && !discover_context(model->row, model->id))
+        discover(json_object(model->provider, json_copy(model->row)), false);
     check_fit(c);
 }
 
@@ -271,7 +269,7 @@ static void complete(void *ctx) {
     if (response->error.kind)
         calls_release(response);
     response->billed = c->billed;
-    c->events->on_done(c->ctx, response);
+    fiber_pass(c->waiter, response);
     decoder_release(&c->decoder);
     buf_release(&c->url);
     buf_release(&c->body);
@@ -281,12 +279,14 @@ static void complete(void *ctx) {
 
 struct completion *completion_start(const struct request *request, const struct completion_events *events,
                                     void *ctx) {
-    struct completion *c = NEW(struct completion, .request = *request, .events = events, .ctx = ctx);
+    struct completion *c =
+        NEW(struct completion, .request = *request, .events = events, .ctx = ctx, .waiter = fiber_self());
     fiber_start(complete, c);
     return c;
 }
 
-void completion_cancel(struct completion *c) {
+void completion_cancel(void *completion) {
+    struct completion *c = completion;
     c->cancelled = true;
     c->decoder.events = (struct completion_events){0};
     credential_abandon(&c->credential);

@@ -4,7 +4,7 @@
 #include "document/conversation.h"
 #include "provider/model.h"
 
-/* All is borrowed until on_done runs. */
+/* All is borrowed until the response. */
 struct request {
     const struct model *model;
     const struct conversation *conversation;
@@ -54,8 +54,8 @@ struct response {
     bool call_printed;                /* there is none, but the text tries to be one */
 };
 
-/* Text arrives as valid UTF-8, in whole characters. Arguments are borrowed for the call. A callback may call
- * completion_cancel(). */
+/* Text arrives as valid UTF-8, in whole characters. Arguments are borrowed for the call. Any callback may be
+ * NULL, and may call completion_cancel(). */
 struct completion_events {
     void (*on_text)(void *ctx, struct str text);
     void (*on_thinking)(void *ctx, struct str text);
@@ -67,17 +67,15 @@ struct completion_events {
     void (*on_attempt)(void *ctx, const cJSON *record);
     /* All that was streamed so far is void, and another attempt follows. `why` includes the wait. */
     void (*on_retry)(void *ctx, const char *why);
-    /* The only one that is required. */
-    void (*on_done)(void *ctx, const struct response *response);
     /* A call's arguments have grown. They are the start of a JSON text, and may end inside a character. */
     void (*on_call)(void *ctx, const char *name, struct str args);
 };
 
-/* `events` must outlive the completion. on_done runs exactly once, from the loop and never before this
- * returns; it may free the request, and start another completion. The handle is invalid from then on. */
+/* The calling fiber must then wait (io/fiber.h), and is passed the response, which lasts until its next wait.
+ * The handle is invalid from then on. `events` must outlive it. */
 struct completion *completion_start(const struct request *request, const struct completion_events *events,
                                     void *ctx);
-/* Brings on_done, with ERROR_CANCELLED, at any stage. Safe to repeat until it runs. */
-void completion_cancel(struct completion *completion);
+/* Brings the response, with ERROR_CANCELLED, at any stage. Safe to repeat until then. */
+void completion_cancel(void *completion);
 /* Opens the connection ahead of need, where that saves time. It sends no content and no credential. */
 void completion_warm_up(const struct model *model);

@@ -15,19 +15,13 @@ enum {
     REMOTE_TIMEOUT_MS = 20000
 };
 
-struct discovery {
-    size_t waits;
-    callback_fn *on_done;
-    void *ctx;
-};
-
 /* One address, with its last answer. */
 struct page {
     char *url;
     cJSON *row, *answer; /* `row` is set while it is being asked */
     struct error error;
     bool slow;
-    VEC(struct discovery *) waiting;
+    VEC(void *) waiting; /* fibers */
 };
 
 static struct map pages;
@@ -53,14 +47,6 @@ static struct page *page_of(const cJSON *row, const char *path) {
 }
 
 /* Asking */
-
-static void end_wait(void *ctx) {
-    struct discovery *discovery = ctx;
-    if (--discovery->waits)
-        return;
-    discovery->on_done(discovery->ctx);
-    free(discovery);
-}
 
 static void fetch(struct page *page, const char *key) {
     AUTO_STRINGS(headers);
@@ -93,33 +79,37 @@ static void renew(void *ctx) {
     page->slow = discover_is_quick(page->row) && clock_ms() - asked_ms >= LOCAL_TIMEOUT_MS;
     cJSON_Delete(page->row);
     page->row = NULL;
-    vec_each (discovery, &page->waiting)
-        defer(end_wait, *discovery);
+    vec_each (fiber, &page->waiting)
+        defer(fiber_wake, *fiber);
     vec_release(&page->waiting);
 }
 
-static void ask(struct discovery *discovery, const cJSON *row, const char *path) {
+/* Has it asked, unless it is being asked already. */
+static struct page *ask(const cJSON *row, const char *path) {
     struct page *page = page_of(row, path);
-    if (!page->slow) {
-        discovery->waits++;
-        vec_push(&page->waiting, discovery);
+    if (!page->row) {
+        page->row = json_copy(row);
+        fiber_start(renew, page);
     }
-    if (page->row)
-        return;
-    page->row = json_copy(row);
-    fiber_start(renew, page);
+    return page;
 }
 
-void discover_start(cJSON *rows, bool lists, callback_fn *on_done, void *ctx) {
-    struct discovery *discovery = NEW(struct discovery, .waits = 1, .on_done = on_done, .ctx = ctx);
+void discover(cJSON *rows, bool lists) {
+    VEC(struct page *) asked = {0};
     json_each (row, rows) {
         if (lists)
-            ask(discovery, row, "models_path");
+            vec_push(&asked, ask(row, "models_path"));
         if (json_get(row, "status_path"))
-            ask(discovery, row, "status_path");
+            vec_push(&asked, ask(row, "status_path"));
     }
     cJSON_Delete(rows);
-    defer(end_wait, discovery);
+    fiber_yield();
+    vec_each (page, &asked)
+        if ((*page)->row && !(*page)->slow) {
+            vec_push(&(*page)->waiting, fiber_self());
+            fiber_wait();
+        }
+    vec_release(&asked);
 }
 
 /* Reading */

@@ -3,14 +3,13 @@
 #pragma once
 
 #include "base/json.h"
-#include "io/timer.h"
 
 /* Whether a provider is a local server that needs no more than the environment, and so is cheap to ask. */
 bool discover_is_quick(const cJSON *row);
 /* Asks each of `rows`, {provider: row}, which it takes, what it is running and, with `lists`, which models it
- * has. A local server gets a moment only, and none while it is known to be slow; that is why there is no way
- * to cancel. on_done runs exactly once, never before this returns. */
-void discover_start(cJSON *rows, bool lists, callback_fn *on_done, void *ctx);
+ * has. It waits (io/fiber.h). A local server gets a moment only, and none while it is known to be slow; that
+ * is why there is no way to cancel. */
+void discover(cJSON *rows, bool lists);
 
 /* Returns {id: {context?, max_output?, price?}}, which the caller frees; or NULL, and why. */
 cJSON *discover_models(const cJSON *row, struct error *err);

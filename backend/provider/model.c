@@ -77,7 +77,7 @@ static char *first_with_key(const struct settings *settings) {
         return xstrdup(chosen);
     AUTO_JSON cJSON *rows = catalog_rows(settings, credential_is_set);
     json_each (row, rows) {
-        AUTO(strings_release) struct strings ids = {0};
+        AUTO_STRINGS(ids);
         catalog_ids(settings, NULL, row->string, &ids);
         const char *id = json_get_string(row, "default_model");
         if (id || ids.len)
@@ -86,20 +86,18 @@ static char *first_with_key(const struct settings *settings) {
     return NULL;
 }
 
-void model_discover_all(const struct settings *settings, callback_fn *on_done, void *ctx) {
-    discover_start(catalog_rows(settings, discover_is_quick), true, on_done, ctx);
+void model_discover_all(const struct settings *settings) {
+    discover(catalog_rows(settings, discover_is_quick), true);
 }
 
-void model_discover(const struct settings *settings, const char *name, callback_fn *on_done, void *ctx) {
+void model_discover(const struct settings *settings, const char *name) {
     AUTO_FREE char *known = name ? xstrdup(name) : first_with_key(settings);
-    if (!known) {
-        model_discover_all(settings, on_done, ctx);
-        return;
-    }
-    AUTO_FREE char *provider = provider_of(known);
-    AUTO_JSON cJSON *row = catalog_provider(settings, provider, NULL);
-    discover_start(discover_is_quick(row) ? json_object(provider, json_copy(row)) : NULL, false, on_done,
-                   ctx);
+    AUTO_FREE char *provider = known ? provider_of(known) : NULL;
+    AUTO_JSON cJSON *row = provider ? catalog_provider(settings, provider, NULL) : NULL;
+    if (known)
+        discover(discover_is_quick(row) ? json_object(provider, json_copy(row)) : NULL, false);
+    else
+        model_discover_all(settings);
 }
 
 char *model_default(const struct settings *settings, struct error *err) {
@@ -135,7 +133,7 @@ char *model_by_alias(const struct settings *settings, const char *name, const ch
     static const char *const families[] = {"opus", "sonnet", "fable", "inherit"};
     AUTO_FREE char *provider = provider_of(name);
     AUTO_JSON cJSON *learned = catalog_learned();
-    AUTO(strings_release) struct strings ids = {0};
+    AUTO_STRINGS(ids);
     catalog_ids(settings, learned, provider, &ids);
     vec_each (id, &ids) {
         AUTO_FREE char *full = xformat("%s/%s", provider, *id);
@@ -164,7 +162,7 @@ cJSON *model_list(const struct settings *settings) {
     AUTO_JSON cJSON *learned = catalog_learned();
     AUTO_JSON cJSON *rows = catalog_rows(settings, is_usable);
     json_each (row, rows) {
-        AUTO(strings_release) struct strings ids = {0};
+        AUTO_STRINGS(ids);
         if (discover_is_quick(row))
             json_set(learned, row->string, discover_models(row, NULL));
         catalog_ids(settings, learned, row->string, &ids);

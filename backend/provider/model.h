@@ -2,7 +2,6 @@
 #pragma once
 
 #include "config/settings.h"
-#include "io/timer.h"
 
 struct model {
     char *name;      /* "provider/id" */
@@ -20,10 +19,10 @@ struct model {
 };
 
 /* Asks local servers what the functions below need to know of the model `name`, or of the default one if that
- * is NULL; those never wait. It copies what it needs, and is otherwise like discover_start(). */
-void model_discover(const struct settings *settings, const char *name, callback_fn *on_done, void *ctx);
+ * is NULL; those never wait. It copies what it needs, and waits as discover() does. */
+void model_discover(const struct settings *settings, const char *name);
 /* The same for model_list(). */
-void model_discover_all(const struct settings *settings, callback_fn *on_done, void *ctx);
+void model_discover_all(const struct settings *settings);
 
 /* The name of the settings' model; else that of the first provider whose key is set; else of a local
  * server's. The caller frees it. Without any, an ERROR_SETUP says how to get one. */

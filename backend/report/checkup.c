@@ -88,8 +88,7 @@ static void show_set_up(struct checkup *c, const char *cwd) {
 static void check_model(struct checkup *c) {
     const struct settings *settings = &c->project->settings;
     struct error err = {0};
-    model_discover(settings, NULL, fiber_wake, fiber_self());
-    fiber_wait();
+    model_discover(settings, NULL);
     AUTO_FREE char *name = model_default(settings, &err);
     struct model *model = name ? model_new(settings, name, &err) : NULL;
     AUTO_FREE char *small = model ? model_small(settings, name) : NULL;

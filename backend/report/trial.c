@@ -15,7 +15,6 @@ struct trial {
     size_t calls;
     struct error error;
     cJSON *findings;
-    void *fiber;
 };
 
 static void note(struct trial *t, const char *status, const char *step, const char *message) {
@@ -57,8 +56,7 @@ static void on_retry(void *ctx, const char *why) {
     note(t, "warn", "An attempt failed", why);
 }
 
-static void on_done(void *ctx, const struct response *response) {
-    struct trial *t = ctx;
+static void take_response(struct trial *t, const struct response *response) {
     t->error = response->error;
     usage_add(&t->usage, &response->billed);
     add_text(t);
@@ -70,7 +68,6 @@ static void on_done(void *ctx, const struct response *response) {
                                        .args = str_of("{}")});
         t->calls++;
     }
-    fiber_unpark(&t->fiber);
 }
 
 static bool said_the_word(const struct trial *t) {
@@ -83,11 +80,11 @@ static bool said_the_word(const struct trial *t) {
 
 /* The first answer should be a call, and the later ones its result. */
 static bool step(struct trial *t, const struct request *request, const char *name) {
-    static const struct completion_events events = {on_text, on_thinking, on_thinking_end, NULL, on_retry,
-                                                    on_done, NULL};
+    static const struct completion_events events = {on_text, on_thinking, on_thinking_end,
+                                                    .on_retry = on_retry};
     bool first = !t->calls;
     completion_start(request, &events, t);
-    fiber_park(&t->fiber);
+    take_response(t, fiber_wait());
     if (!t->error.kind && first && !t->calls)
         error_set(&t->error, ERROR_FAILED,
                   "the model made no call. Use a model and a server that can call tools");
@@ -126,8 +123,7 @@ void checkup_try_model(const char *name, cJSON *findings) {
     AUTO_PROJECT *project = project_open(".", NULL);
     if (!project)
         return; /* the findings say why */
-    model_discover(&project->settings, name, fiber_wake, fiber_self());
-    fiber_wait();
+    model_discover(&project->settings, name);
     AUTO_FREE char *chosen = name ? xstrdup(name) : model_default(&project->settings, &t.error);
     struct model *model = chosen ? model_new(&project->settings, chosen, &t.error) : NULL;
     const char *effort = json_get_string(project->settings.values, "effort");

@@ -42,8 +42,7 @@ static cJSON *new_session(struct exchange *exchange) {
 }
 
 static cJSON *models_in(const struct guard *guard) {
-    model_discover_all(guard->settings, fiber_wake, fiber_self());
-    fiber_wait();
+    model_discover_all(guard->settings);
     return model_list(guard->settings);
 }
 

@@ -27,17 +27,9 @@ static void on_retry(void *aside, const char *why) {
     buf_clear(&((struct aside *)aside)->answer);
 }
 
-static void on_response(void *aside, const struct response *response) {
-    fiber_pass(((struct aside *)aside)->fiber, response);
-}
-
-static void cancel(void *aside) {
-    completion_cancel(((struct aside *)aside)->completion);
-}
-
 const struct response *aside_ask(struct aside *aside, struct task *task, struct str question) {
     static const struct completion_events events = {
-        .on_text = on_text, .on_attempt = on_attempt, .on_retry = on_retry, .on_done = on_response};
+        .on_text = on_text, .on_attempt = on_attempt, .on_retry = on_retry};
     AUTO(conversation_release) struct conversation conversation;
     AUTO_BUF(text);
     utf8_add_repaired(&text, question);
@@ -46,9 +38,8 @@ const struct response *aside_ask(struct aside *aside, struct task *task, struct 
                     buf_str(&text));
     struct request request = {aside->model, &conversation, .effort = aside->effort};
     buf_clear(&aside->answer);
-    aside->fiber = fiber_self();
     aside->completion = completion_start(&request, &events, aside);
-    return task ? task_wait(task, cancel, aside) : fiber_wait();
+    return task ? task_wait(task, completion_cancel, aside->completion) : fiber_wait();
 }
 
 /* In the background */
@@ -66,7 +57,7 @@ void asides_abandon(struct session *session, const char *purpose) {
         if (streq(aside->purpose, purpose)) {
             vec_remove(&session->asides, i);
             aside->workspace = NULL;
-            cancel(aside);
+            completion_cancel(aside->completion);
         }
     }
 }

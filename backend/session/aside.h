@@ -12,7 +12,6 @@ struct aside {
 
     struct buf answer; /* without its thinking; the owner frees it */
     struct completion *completion;
-    void *fiber;
 };
 
 /* Waits. Stopping `task`, which may be NULL, ends that. The response lasts until the next wait. */

@@ -188,8 +188,7 @@ static const char *named_model(const struct session *session) {
 }
 
 void session_discover_model(const struct session *session) {
-    model_discover(&session->workspace.settings, named_model(session), fiber_wake, fiber_self());
-    fiber_wait();
+    model_discover(&session->workspace.settings, named_model(session));
 }
 
 bool session_choose_model(struct session *session, struct error *err) {

@@ -131,24 +131,19 @@ static void on_progress(void *call, struct str line) {
     call_progress(call, line);
 }
 
-static void on_done(void *ctx, const cJSON *result, const struct error *err) {
-    struct call *call = ctx;
-    if (!result)
-        call_fail(call, "%s", err->message);
-    fiber_pass(call->fiber, &result);
-}
-
 /* Takes `params`. The result lasts until the next wait; NULL means that the call has failed. */
 static const cJSON *request(struct call *call, const struct mcp_lease *lease, const char *method,
                             cJSON *params) {
     struct mcp_request *sent = mcp_request_start(&(struct mcp_request_options){
-        lease, call->workspace->host, method, params, method ? on_progress : NULL, on_done, call});
-    const cJSON **result = call_wait(call);
-    if (!result) {
+        lease, call->workspace->host, method, params, method ? on_progress : NULL, call});
+    const struct mcp_reply *reply = call_wait(call);
+    if (!reply) {
         mcp_request_cancel(sent);
-        result = fiber_wait();
+        reply = fiber_wait();
     }
-    return *result;
+    if (!reply->result)
+        call_fail(call, "%s", reply->error.message);
+    return reply->result;
 }
 
 static void call_server(struct call *call, const struct mcp_lease *lease, const char *method, cJSON *params) {

@@ -7,8 +7,7 @@
 #define HEADINGS "h1 h2 h3 h4 h5 h6"
 #define BLOCKS                                                                                               \
     "p div section article main header footer aside figure figcaption details summary dl dt dd form "        \
-    "fieldset "                                                                                              \
-    "address center caption tr td th li"
+    "fieldset address center caption tr td th li"
 
 enum {
     MAX_DEPTH = 100, /* what is nested deeper keeps only its text */
@@ -207,7 +206,7 @@ static void add_quote(struct page *page, struct buf *out, const xmlNode *node) {
 
 static struct str language_of(const xmlNode *node) {
     const char *classes = node ? html_attribute(node, "class") : NULL;
-    for (struct str rest = str_of(classes), name; str_next(&rest, ' ', &name);)
+    str_each (name, str_of(classes), ' ')
         if (str_skip(&name, "language-") || str_skip(&name, "lang-"))
             return str_upto(name, strcspn(name.data, BLANKS "`"));
     return str_of("");

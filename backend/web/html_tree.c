@@ -106,11 +106,7 @@ const char *html_attribute(const xmlNode *node, const char *name) {
 }
 
 bool html_is(const xmlNode *node, const char *tags) {
-    struct str wanted = str_of(html_tag(node));
-    for (struct str rest = str_of(tags), tag; wanted.len && str_next(&rest, ' ', &tag);)
-        if (str_equal(tag, wanted))
-            return true;
-    return false;
+    return is_one_of(html_tag(node), tags);
 }
 
 const xmlNode *html_next(const xmlNode *node, const xmlNode *root, bool enter) {

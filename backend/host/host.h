@@ -4,6 +4,10 @@
 
 #include "base/json.h"
 
+enum {
+    HOST_FRAME_MS = 66 /* no host shows streamed text more often: 15 frames a second read as smooth */
+};
+
 /* Whole lines, without their last newline. */
 struct host_edit {
     size_t row;        /* of the first line of `old`, from 0 */

@@ -1,5 +1,6 @@
 #include "provider/completion.h"
 
+#include "host/host.h"
 #include "io/fiber.h"
 #include "io/http_url.h"
 #include "io/sse.h"
@@ -15,7 +16,6 @@ enum {
     MAX_WAIT_MS = 6 * 60000, /* in all; a provider that asks for more is better reported than waited for */
     MAX_BACK_OFF_MS = 60000,
     MAX_DOUBLINGS = 6,
-    FRAME_MS = 50, /* no host shows text more often */
     SLOW_STREAM_MS = 250,
     MAX_RESPONSE_BYTES = 256 << 20,
     MAX_ERROR_BYTES = 64 << 10
@@ -96,7 +96,7 @@ static void read_response(struct completion *c, const struct http_response *resp
             return;
         }
         if (!d->response.calls.len && clock_ms() - answered_ms > SLOW_STREAM_MS)
-            http_rest(FRAME_MS); /* but not within a call, which can run as soon as it is whole */
+            http_rest(HOST_FRAME_MS); /* but not within a call, which can run as soon as it is whole */
     }
     if (c->cancelled || !http_is_success(response) || (response->error.kind && !d->whole)) {
         decoder_fail(d, failure_of_response(response));

@@ -2,10 +2,6 @@
 #include "agent/subagent.h"
 #include "serve/methods.h"
 
-enum {
-    FRAME_MS = 50
-};
-
 static struct buffer *buffer_of(struct host *host) {
     return CONTAINER_OF(host, struct buffer, host);
 }
@@ -25,7 +21,7 @@ static void send_text(struct buffer *buffer) {
 
 static void on_frame(void *ctx) {
     struct buffer *buffer = ctx;
-    buffer->frame = buffer->unsent.len ? timer_start(FRAME_MS, on_frame, buffer) : NULL;
+    buffer->frame = buffer->unsent.len ? timer_start(HOST_FRAME_MS, on_frame, buffer) : NULL;
     send_text(buffer);
 }
 

@@ -38,6 +38,10 @@ static void check_status(struct str input) {
         git_status_read(&status, fuzz_project);
         assert(status.branch);
     }
+    put(".git/HEAD", str_of("ref: refs/heads/.invalid")); /* and then it is a table of refs */
+    put(".git/reftable/tables.list", str_of("a"));
+    put(".git/reftable/a", input);
+    free(git_branch(fuzz_project));
 }
 
 /* Whatever the rules above them, the last two decide. */

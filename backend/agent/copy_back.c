@@ -77,37 +77,44 @@ static bool add_to_plan(const struct copy *c, const struct change_record *first,
     return true;
 }
 
-static void work_out(struct copy *c, const struct strings *turns, struct buf *problems) {
-    const struct guard *guard = &c->from->guard;
+struct merge {
+    struct copy *copy;
+    const struct strings *turns;
+    struct buf *problems;
+};
+
+/* It runs on a worker. */
+static void work_out(void *ctx) {
+    struct merge m = *(struct merge *)ctx;
+    struct copy *c = m.copy;
     struct plan *plan = &c->restore.plan;
     AUTO(change_records_release) change_records records = {0};
     struct error err = {0};
     bool committed = false;
-    vec_each (turn, turns)
+    vec_each (turn, m.turns)
         if (!read_work(c, *turn, &records, &committed, &err))
-            buf_addf(problems, "\n%s", err.message);
+            buf_addf(m.problems, "\n%s", err.message);
     change_records_sort(&records);
     vec_each (record, &records) {
         bool first = record == records.items || !streq(record[-1].path, record->path);
         if (first && !add_to_plan(c, record, plan))
-            buf_addf(problems, "\n%s could not be recorded", path_relative(record->path, c->path));
+            buf_addf(m.problems, "\n%s could not be recorded", path_relative(record->path, c->path));
     }
     plan_finish(plan);
-    vec_each (file, &plan->files)
-        if (file->obstacle || (plan_changes(file) && !may_write(guard, file->path)))
-            buf_addf(problems, "\n%s %s", path_relative(file->path, guard->root),
-                     file->obstacle ? "was changed in the project too" : "is protected");
 }
 
 static void write_plan(struct copy *c, struct call *call, struct buf *names, struct buf *problems) {
-    struct checkpoint checkpoint;
+    const struct guard *guard = &c->from->guard;
     struct error err = {0};
-    if (record_begin(call, &checkpoint)) {
-        plan_keep(&c->restore.plan, &checkpoint);
-        if (!record_commit(call, &checkpoint, &err)) {
-            buf_addf(problems, "\n%s", err.message);
-            return;
-        }
+    vec_each (file, &c->restore.plan.files)
+        if (file->obstacle || (plan_changes(file) && !may_write(guard, file->path)))
+            buf_addf(problems, "\n%s %s", path_relative(file->path, guard->root),
+                     file->obstacle ? "was changed in the project too" : "is protected");
+    if (problems->len || !c->restore.plan.files.len)
+        return;
+    if (!record_plan(call, &c->restore.plan, &err)) {
+        buf_addf(problems, "\n%s", err.message);
+        return;
     }
     restore_apply(&c->restore, NULL, str_of(""));
     vec_each (file, &c->restore.plan.files) {
@@ -129,9 +136,8 @@ void copy_merge(struct copy *copy, const struct strings *turns, struct call *cal
     if (queue.len > 1)
         fiber_wait();
     restore_plan(&copy->restore); /* an empty plan, which knows the unsaved buffers */
-    work_out(copy, turns, &problems);
-    if (!problems.len && copy->restore.plan.files.len)
-        write_plan(copy, call, &names, &problems);
+    fiber_work(work_out, &(struct merge){copy, turns, &problems});
+    write_plan(copy, call, &names, &problems);
     vec_remove(&queue, 0);
     if (queue.len)
         defer(fiber_wake, queue.items[0]);

@@ -15,10 +15,7 @@ static void attach_text(struct session *session, const char *label, struct str t
 
 struct hook_verdict prepare_hooks(struct task *task, const char *event, cJSON *input) {
     struct session *session = task->session;
-    bool is_off = session->dry || session->brief || !json_get(session->workspace.settings.values, "hooks");
-    if (!is_off && session->workspace.host->file) /* they may read it */
-        task_save(task);
-    if (!is_off && !task_must_end(task))
+    if (!session->dry && !session->brief)
         return hooks_run(&session->workspace, event, input);
     cJSON_Delete(input);
     return (struct hook_verdict){0};

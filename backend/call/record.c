@@ -26,7 +26,8 @@ void record_mark(struct call *call) {
         json_set(call->attributes, "checkpoint", json_bool(true));
 }
 
-bool record_begin(const struct call *call, struct checkpoint *checkpoint) {
+/* False, beginning nothing, outside a turn. */
+static bool begin(const struct call *call, struct checkpoint *checkpoint) {
     struct author author;
     if (!record_author(call->workspace, call->id, &author))
         return false;
@@ -34,7 +35,7 @@ bool record_begin(const struct call *call, struct checkpoint *checkpoint) {
     return true;
 }
 
-bool record_commit(struct call *call, struct checkpoint *checkpoint, struct error *err) {
+static bool commit(struct call *call, struct checkpoint *checkpoint, struct error *err) {
     bool kept =
         checkpoint_flush(checkpoint, err) && ledger_add_turn(checkpoint->store, checkpoint->turn, err);
     checkpoint_release(checkpoint);
@@ -42,6 +43,14 @@ bool record_commit(struct call *call, struct checkpoint *checkpoint, struct erro
         record_mark(call);
     return kept ||
            error_set(err, ERROR_FAILED, "nothing was changed, as it could not be rewound: %s", err->message);
+}
+
+bool record_plan(struct call *call, const struct plan *plan, struct error *err) {
+    struct checkpoint checkpoint;
+    if (!begin(call, &checkpoint))
+        return true;
+    plan_keep(plan, &checkpoint);
+    return commit(call, &checkpoint, err);
 }
 
 static void add_missing_folders(struct checkpoint *checkpoint, const char *path) {
@@ -63,11 +72,11 @@ bool record_write(struct call *call, const struct str *before, struct str after,
     struct checkpoint checkpoint;
     struct stat info;
     scan_disown(path);
-    if ((before && str_equal(*before, after)) || !record_begin(call, &checkpoint))
+    if ((before && str_equal(*before, after)) || !begin(call, &checkpoint))
         return true;
     mode_t mode = lstat(path, &info) == 0 ? info.st_mode : S_IFREG | env_less_umask(0666);
     struct version old = before ? borrow(mode, *before) : (struct version){0}, new = borrow(mode, after);
     add_missing_folders(&checkpoint, path);
     checkpoint_add(&checkpoint, path, &old, &new);
-    return record_commit(call, &checkpoint, err);
+    return commit(call, &checkpoint, err);
 }

@@ -22,23 +22,9 @@ static cJSON *initialize(struct exchange *exchange) {
     return json_object("protocol", json_number(PROTOCOL_VERSION), "version", json_string(AGENT_VERSION));
 }
 
-/* What `query` makes of the project at `cwd`. */
-static cJSON *answer_in_project(struct exchange *exchange, cJSON *(*query)(const struct guard *guard)) {
-    AUTO_FREE char *cwd = path_resolve(NULL, exchange_string(exchange, "cwd"));
-    AUTO_PROJECT *project = project_open(cwd, &exchange->error);
-    if (!project)
-        return NULL;
-    struct guard guard = project_guard(project, cwd);
-    return query(&guard);
-}
-
 static cJSON *new_session_in(const struct guard *guard) {
     AUTO_FREE char *path = session_new_path(guard->settings);
     return json_object("path", json_string(path));
-}
-
-static cJSON *new_session(struct exchange *exchange) {
-    return answer_in_project(exchange, new_session_in);
 }
 
 static cJSON *models_in(const struct guard *guard) {
@@ -46,23 +32,10 @@ static cJSON *models_in(const struct guard *guard) {
     return model_list(guard->settings);
 }
 
-static cJSON *list_models(struct exchange *exchange) {
-    return answer_in_project(exchange, models_in);
-}
-
 static cJSON *templates_in(const struct guard *guard) {
-    struct sources sources = {guard, .warnings = NULL};
-    cJSON *list = slash_list(&sources);
+    cJSON *list = slash_list(&(struct sources){.guard = guard});
     mcp_prompts_list(guard, list);
     return list;
-}
-
-static cJSON *list_resources(struct exchange *exchange) {
-    return answer_in_project(exchange, mcp_resources_list);
-}
-
-static cJSON *list_templates(struct exchange *exchange) {
-    return answer_in_project(exchange, templates_in);
 }
 
 /* It runs on a worker, and leaves them as the parameter `paths`. */
@@ -91,10 +64,6 @@ static cJSON *providers_in(const struct guard *guard) {
                                         json_flag(credential_is_set(row))));
     }
     return list;
-}
-
-static cJSON *list_providers(struct exchange *exchange) {
-    return answer_in_project(exchange, providers_in);
 }
 
 /* The settings may be shared or committed, so they only say where the key is. */
@@ -131,15 +100,15 @@ static cJSON *doctor(struct exchange *exchange) {
 
 const struct method catalog_methods[] = {
     {"initialize", .answer = initialize},
-    {"session/new", .answer = new_session},
-    {"providers/list", .answer = list_providers},
+    {"session/new", .answer_in = new_session_in},
+    {"providers/list", .answer_in = providers_in},
     {"providers/key", .answer = save_key},
     {"turns/usage", .answer = usage_of_turns},
-    {"models/list", .answer = list_models},
+    {"models/list", .answer_in = models_in},
     {"models/default", .answer = save_default_model},
     {"files/list", .answer = list_files},
-    {"resources/list", .answer = list_resources},
-    {"templates/list", .answer = list_templates},
+    {"resources/list", .answer_in = mcp_resources_list},
+    {"templates/list", .answer_in = templates_in},
     {"doctor", .answer = doctor},
     {0},
 };

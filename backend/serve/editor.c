@@ -1,5 +1,6 @@
 /* The editor as a peer: its buffers are hosts, and its requests are exchanges. */
 #include "agent/subagent.h"
+#include "base/path.h"
 #include "serve/methods.h"
 
 static struct buffer *buffer_of(struct host *host) {
@@ -202,9 +203,20 @@ static cJSON *run_task(const struct method *method, struct exchange *exchange, s
     return result;
 }
 
+static cJSON *run_in_project(const struct method *method, struct exchange *exchange) {
+    AUTO_FREE char *cwd = path_resolve(NULL, exchange_string(exchange, "cwd"));
+    AUTO_PROJECT *project = project_open(cwd, &exchange->error);
+    if (!project)
+        return NULL;
+    struct guard guard = project_guard(project, cwd);
+    return method->answer_in(&guard);
+}
+
 static cJSON *run_method(const struct method *method, struct exchange *exchange) {
     if (method->answer)
         return method->answer(exchange);
+    if (method->answer_in)
+        return run_in_project(method, exchange);
     struct buffer *buffer = editor_buffer(exchange->editor, json_get_int(exchange->params, "session"));
     exchange->buffer = buffer;
     buffer->holders++;
@@ -243,7 +255,7 @@ static void serve_call(void *ctx) {
 
 static void on_call(struct rpc *rpc, const char *name, const cJSON *params, const cJSON *id) {
     const struct method *method = find_method(name);
-    if (method && (method->answer || cJSON_IsNumber(json_get(params, "session"))))
+    if (method && (method->answer || method->answer_in || cJSON_IsNumber(json_get(params, "session"))))
         fiber_start(serve_call, &(struct incoming){rpc, method, params, id});
     else if (id && method)
         rpc_reply_error(rpc, id, RPC_INVALID_PARAMS, "`session` must be a number");

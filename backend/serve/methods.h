@@ -56,10 +56,11 @@ size_t exchange_count(const struct exchange *exchange, const char *key);
 bool exchange_load(struct exchange *exchange, struct session *session, const char *text_key,
                    struct error *err);
 
-/* It has one of the three functions. The first two return the result, which may be NULL. */
+/* It has one of the four functions. The first three return the result, which may be NULL. */
 struct method {
     const char *name;
     cJSON *(*answer)(struct exchange *exchange);
+    cJSON *(*answer_in)(const struct guard *project); /* the one at `cwd` */
     /* After a wait the session may be gone; `buffer` then has none. */
     cJSON *(*answer_for)(struct exchange *exchange, struct session *session);
     /* Refused while another task runs. The session has the document, and the result is the task's outcome. */

@@ -238,8 +238,7 @@ static cJSON *narrowed_settings(const struct copy *c) {
 /* Secret names are secret in the copy too. What is secret only where it now lies is left out. */
 static void find_secrets(struct copy *c) {
     struct project *project = c->from->project;
-    project_survey(project, fiber_wake, fiber_self());
-    fiber_wait();
+    project_survey(project);
     vec_each (path, &project->places.secret)
         if (path_within(*path, project->root))
             strings_add(&c->closed, *path);

@@ -1,7 +1,7 @@
 /* Code that waits, written from top to bottom. A fiber is a function with a stack of its own on the loop's
  * thread. Only one runs at a time, and it gives way only where it waits, so nothing needs a lock:
  *
- *     project_survey(project, fiber_wake, fiber_self());
+ *     defer(fiber_wake, fiber_self());
  *     fiber_wait();
  *
  * Where a header says that a function "waits", it must be called on a fiber, and anything may happen before

@@ -6,17 +6,11 @@
 #include "guard/secrets.h"
 #include "io/fiber.h"
 #include "io/search_path.h"
-#include "io/work.h"
 #include <fcntl.h>
 #include <sys/stat.h>
 
 enum {
     LARGE_FOLDER_BYTES = 32 << 10
-};
-
-struct survey_waiter {
-    callback_fn *on_done;
-    void *ctx;
 };
 
 static VEC(struct project *) projects;
@@ -139,39 +133,33 @@ struct guard project_guard(const struct project *project, const char *cwd) {
                           .mode = MODE_AUTO};
 }
 
-static void survey(void *ctx) {
-    struct project *project = ctx;
-    survey_update(project->survey, &project->autorun, &project->next);
-    strings_release(&project->autorun);
+/* A worker's own copies, since the project may be opened again meanwhile. */
+struct survey_run {
+    struct survey *survey;
+    cJSON *globs;
+    struct strings autorun;
+    struct findings found;
+};
+
+static void update(void *ctx) {
+    struct survey_run *run = ctx;
+    survey_update(run->survey, run->globs, &run->autorun, &run->found);
 }
 
-static void start_survey(struct project *project);
-
-static void on_surveyed(void *ctx) {
-    struct project *project = ctx;
-    findings_release(&project->found);
-    project->found = project->next;
-    project->next = (struct findings){0};
-    for (; project->served; project->served--) {
-        struct survey_waiter waiter = *project->waiters.items;
-        vec_remove(&project->waiters, 0);
-        waiter.on_done(waiter.ctx);
-    }
-    start_survey(project);
-    project_close(&project);
-}
-
-static void start_survey(struct project *project) {
-    if (project->served || !project->waiters.len)
-        return;
-    project->served = project->waiters.len;
-    project_hold(project);
-    strings_add_list(&project->autorun, &places_exceptions(&project->places)->autorun);
-    AUTO_JSON cJSON *globs = json_copy(project->sought);
+static void run_survey(struct project *project) {
+    struct survey_run run = {project->survey, .globs = json_copy(project->sought)};
     json_each (rule, project->places.denied_globs)
-        json_push(globs, json_copy(rule));
-    survey_look_for(project->survey, globs);
-    work_start(survey, on_surveyed, project);
+        json_push(run.globs, json_copy(rule));
+    strings_add_list(&run.autorun, &places_exceptions(&project->places)->autorun);
+    project->surveys_begun++;
+    fiber_work(update, &run);
+    project->surveys_ended++;
+    findings_release(&project->found);
+    project->found = run.found;
+    cJSON_Delete(run.globs);
+    strings_release(&run.autorun);
+    while (project->waiters.len)
+        defer(fiber_wake, project->waiters.items[--project->waiters.len]);
 }
 
 void project_look_for(struct project *project, const cJSON *rules) {
@@ -180,7 +168,13 @@ void project_look_for(struct project *project, const cJSON *rules) {
             json_push(project->sought, json_copy(rule));
 }
 
-void project_survey(struct project *project, callback_fn *on_done, void *ctx) {
-    vec_push(&project->waiters, (struct survey_waiter){.on_done = on_done, .ctx = ctx});
-    start_survey(project);
+void project_survey(struct project *project) {
+    for (size_t wanted = project->surveys_begun + 1; project->surveys_ended < wanted;) {
+        if (project->surveys_begun == project->surveys_ended) {
+            run_survey(project);
+        } else {
+            vec_push(&project->waiters, fiber_self());
+            fiber_wait();
+        }
+    }
 }

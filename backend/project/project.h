@@ -2,7 +2,6 @@
 #pragma once
 
 #include "guard/places.h"
-#include "io/timer.h"
 #include "project/survey.h"
 
 /* Its members stay at their addresses, but what they hold is replaced by each project_open() and survey: keep
@@ -24,13 +23,9 @@ struct project {
         struct strings secrets; /* the names in it that are secret */
     } top;
     cJSON *sought; /* see project_look_for() */
-    /* The worker's: */
     struct survey *survey;
-    struct strings autorun;
-    struct findings next;
-
-    VEC(struct survey_waiter) waiters;
-    size_t served; /* the first so many asked before the running survey began */
+    size_t surveys_begun, surveys_ended;
+    VEC(void *) waiters; /* the fibers that wait for the running one */
 };
 
 #define AUTO_PROJECT AUTO(project_close) struct project
@@ -55,5 +50,5 @@ struct guard project_guard(const struct project *project, const char *cwd);
 
 /* From now on, `found.denied` also has what the wildcards of these `read:` rules match. */
 void project_look_for(struct project *project, const cJSON *rules);
-/* Calls on_done, from the loop, once `found` is no older than this call. */
-void project_survey(struct project *project, callback_fn *on_done, void *ctx);
+/* Waits until `found` is no older than this call. The project must be held meanwhile. */
+void project_survey(struct project *project);

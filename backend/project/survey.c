@@ -305,15 +305,13 @@ static void forget_folders(struct survey *survey) {
     map_release(&survey->by_path);
 }
 
-void survey_look_for(struct survey *survey, const cJSON *globs) {
+void survey_update(struct survey *survey, const cJSON *globs, const struct strings *autorun,
+                   struct findings *found) {
     if (!cJSON_Compare(globs, survey->globs, true)) {
         cJSON_Delete(survey->globs);
         survey->globs = json_copy(globs);
         forget_folders(survey);
     }
-}
-
-void survey_update(struct survey *survey, const struct strings *autorun, struct findings *found) {
     survey->root_fd = open(survey->root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     survey->round++;
     tracked_expire(&survey->tracked);

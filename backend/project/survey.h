@@ -11,18 +11,17 @@ struct findings {
     struct strings secrets;     /* files with a secret name, and folders that cannot be listed */
     struct strings protected;   /* see places_is_protected_at_depth(), and tracked_sift() */
     struct strings autorun;     /* what the host obeys, and no mount covers */
-    struct strings denied;      /* what the rules of survey_look_for() are about */
+    struct strings denied;      /* what the rules of survey_update() are about */
     struct strings git_folders; /* whatever git would take for one, under any name */
     struct error failure;       /* why the lists are incomplete */
 };
 
 /* Borrows `root`. */
 struct survey *survey_new(const char *root);
-/* Copies these `deny` rules. No update may be running. */
-void survey_look_for(struct survey *survey, const cJSON *globs);
-/* Fills `found`, which must be empty, with what is now in the project. It follows no links. `autorun` is that
- * of `places`. */
-void survey_update(struct survey *survey, const struct strings *autorun, struct findings *found);
+/* Fills `found`, which must be empty, with what is now in the project. It follows no links. `globs` is NULL,
+ * or an array of `deny` rules, and `autorun` is that of places_exceptions(). */
+void survey_update(struct survey *survey, const cJSON *globs, const struct strings *autorun,
+                   struct findings *found);
 void survey_free(struct survey *survey);
 void findings_release(struct findings *found);
 

@@ -266,8 +266,7 @@ struct executor *sandbox_executor(struct sandbox *s, const struct sandbox_needs 
 
 bool sandbox_probe(struct project *project, struct error *err) {
     struct guard guard = project_guard(project, project->root);
-    project_survey(project, fiber_wake, fiber_self());
-    fiber_wait();
+    project_survey(project);
     struct sandbox *s = sandbox_new(&guard, &project->found, fiber_wake, fiber_self());
     while (!sandbox_executor(s, &(struct sandbox_needs){.access = ACCESS_SANDBOX}, err) && !err->kind)
         fiber_wait();

@@ -355,10 +355,8 @@ static bool inspect(struct shell_command *c, bool is_own) {
     if (in.activity.written.len)
         fiber_work(trace_secrets, &in);
     bool surveyed = !is_own || needs_survey(&in);
-    if (surveyed) {
-        project_survey(shell->project, fiber_wake, fiber_self());
-        fiber_wait();
-    }
+    if (surveyed)
+        project_survey(shell->project);
     if (!shell->workspace && !in.activity.any)
         return false;
     gather_project(&in);

@@ -13,7 +13,7 @@ static void wait_until_settled(const char *path) {
 static char *secrets_by(struct survey *survey) {
     AUTO(findings_release) struct findings found = {0};
     AUTO_BUF(list);
-    survey_update(survey, &(struct strings){0}, &found);
+    survey_update(survey, project->sought, &(struct strings){0}, &found);
     vec_each (path, &found.secrets)
         buf_addf(&list, "%s ", path_relative(*path, guard.root));
     return buf_detach(&list);

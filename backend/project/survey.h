@@ -18,8 +18,8 @@ struct findings {
 
 /* Borrows `root`. */
 struct survey *survey_new(const char *root);
-/* Fills `found`, which must be empty, with what is now in the project. It follows no links. `globs` is NULL,
- * or an array of `deny` rules, and `autorun` is that of places_exceptions(). */
+/* Fills `found`, which must be empty, with what is now in the project. It follows no links. `globs` is an
+ * array of `deny` rules, and `autorun` is that of places_exceptions(). */
 void survey_update(struct survey *survey, const cJSON *globs, const struct strings *autorun,
                    struct findings *found);
 void survey_free(struct survey *survey);

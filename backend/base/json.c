@@ -126,6 +126,31 @@ cJSON *json_parse(struct str text, struct error *err) {
     return json_parse_start(text, NULL, err);
 }
 
+/* To allocate and free its nodes one by one takes a third of the time that an event costs us. */
+static max_align_t arena[256];
+static _Thread_local size_t arena_left;
+
+static void *allocate(size_t size) {
+    size_t units = size / sizeof *arena + 1;
+    return units <= arena_left ? arena + (arena_left -= units) : malloc(size);
+}
+
+static void deallocate(void *block) {
+    if ((uintptr_t)block - (uintptr_t)arena >= sizeof arena)
+        free(block);
+}
+
+__attribute__((constructor)) static void use_arena(void) {
+    cJSON_InitHooks(&(cJSON_Hooks){allocate, deallocate});
+}
+
+cJSON *json_parse_brief(struct str text) {
+    arena_left = COUNT(arena);
+    cJSON *root = json_parse(text, NULL);
+    arena_left = 0;
+    return root;
+}
+
 cJSON *json_load(const char *path, struct error *err) {
     AUTO_BUF(text);
     struct error cause = {0};

@@ -17,6 +17,8 @@ static inline void json_release(cJSON **node) {
 
 /* NULL on failure; the message then reads "invalid JSON on line N". */
 cJSON *json_parse(struct str text, struct error *err);
+/* The same, faster, for a stream's event: the tree must be deleted before the next call, from any thread. */
+cJSON *json_parse_brief(struct str text);
 /* Parses the first value, and sets `rest` to what follows it. */
 cJSON *json_parse_start(struct str text, struct str *rest, struct error *err);
 /* Reads and parses a file as a person may have saved it; errors name the file. */

@@ -63,7 +63,7 @@ void decoder_feed(struct decoder *d, struct str data) {
         return;
     }
     AUTO_BUF(storage);
-    AUTO_JSON cJSON *event = json_parse(join_surrogates(d, data, &storage), NULL);
+    AUTO_JSON cJSON *event = json_parse_brief(join_surrogates(d, data, &storage));
     const cJSON *error = json_get(cJSON_IsArray(event) ? event->child : event, "error");
     d->has_events = true;
     if (!event) /* to skip it would lose text unnoticed */

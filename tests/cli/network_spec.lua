@@ -163,6 +163,12 @@ describe("a key", function()
     assert.not_matches("half%-a%-secret", run.stdout .. run.stderr)
   end)
 
+  it("hides a token in what that command complains of", function()
+    local token = "ghp_" .. "q7Zk2Lm9Xw4Tb8Rn1Vc6Hd3Js5Fg0Py2Ae7U"
+    local run = new_world({}, { api_key_cmd = ("echo expired: %s >&2; exit 3"):format(token) }):ask("Hi")
+    assert.matches("status 3: expired: [secret]", run.json.error, 1, true)
+  end)
+
   it("names the variable that should hold it", function()
     local run = new_world({}):ask("Hi", nil, { env = { TEST_ANTHROPIC_KEY = " " } })
     assert.equal(2, run.code)

@@ -72,6 +72,27 @@ describe("a stream cut at any byte", function()
 end)
 
 describe("a stream", function()
+  for _, status in ipairs({ "completed", "cancelled" }) do
+    it("that is slow enough to be read only once a frame can be " .. status, function()
+      local first, second = Provider.gate(), Provider.gate()
+      local world = World.new({ script = { { text = { "One ", first, "two ", second, "three." } } } })
+      local run = world:spawn({ "run", "--json", "--prompt", "Go", "--session", "s.session.md" })
+      first:wait()
+      vim.wait(300) -- it is the stream's age that counts
+      first:release()
+      World.wait(function()
+        return world:read("s.session.md"):find("two")
+      end)
+      if status == "completed" then
+        second:release()
+      else
+        run:signal("sigint")
+      end
+      assert.equal(status, run:wait().json.status)
+      assert.matches(status == "completed" and "One two three%." or "One two", world:read("s.session.md"))
+    end)
+  end
+
   it("may be about think tags", function()
     for _, text in ipairs({ "End it with `</think>`.", "Use <think> and\n</think> around it.", "a <", "<thin" }) do
       assert.equal(text, World.new({ provider = "openai-chat", script = { text } }):ask("How?").json.reply)

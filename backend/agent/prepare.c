@@ -47,10 +47,11 @@ static void escape_fenced_headings(struct transcript *transcript) {
 
 static bool check(struct task *task, const struct snapshot *now) {
     const struct problem *refusal = document_refusal(&now->document);
+    if (refusal || task->session->dry) /* the lines of a dry session are about to differ from the user's */
+        host_tell(task->session->workspace.host, "problems", json_object("problems", snapshot_problems(now)));
     if (refusal) {
         task->line = refusal->line;
         task_failf(task, ERROR_SETUP, "line %zu: %s", refusal->line, refusal->message);
-        host_tell(task->session->workspace.host, "problems", json_object("problems", snapshot_problems(now)));
     } else if (!now->conversation.messages.len) {
         task_failf(task, ERROR_SETUP, "there is nothing to send; write a message under a line `# @user`");
     }

@@ -11,22 +11,17 @@ enum {
     SURE_REPEAT_BYTES = 16 /* a reply that stops this far into repeating the prefill has added nothing */
 };
 
-static void flush(struct reply *reply) {
+static void flush(void *ctx) {
+    struct reply *reply = ctx;
     timer_stop(&reply->flush);
     transcript_append(reply->transcript, buf_str(&reply->out));
     reply->written += reply->out.len;
     buf_clear(&reply->out);
 }
 
-static void on_flush_due(void *ctx) {
-    struct reply *reply = ctx;
-    reply->flush = NULL;
-    flush(reply);
-}
-
 static void flush_soon(struct reply *reply) {
     if (!reply->flush && reply->out.len)
-        reply->flush = timer_start(0, on_flush_due, reply);
+        timer_set(&reply->flush, 0, flush, reply);
 }
 
 /* Positions count back from the end, because a title may be added at the top meanwhile. */

@@ -195,8 +195,9 @@ static void open_reply(struct turn *turn) {
     struct session *session = turn->session;
     record_start(turn, last_prompt(&session_parse(session)->document));
     prepare_reply(session, turn->id.text);
-    host_tell(session->workspace.host, "problems",
-              json_object("problems", snapshot_problems(session_parse(session))));
+    if (!session->dry)
+        host_tell(session->workspace.host, "problems",
+                  json_object("problems", snapshot_problems(session_parse(session))));
     turn->may_continue = turn->task->sent = true;
 }
 

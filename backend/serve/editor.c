@@ -128,7 +128,7 @@ static struct buffer *editor_buffer(struct editor *editor, int64_t number) {
     static const struct host_ops ops = {append, replace, tell, ask, withdraw, NULL};
     struct buffer *buffer = editor_find(editor, number);
     if (!buffer) {
-        buffer = NEW(struct buffer, .host = {&ops}, .editor = editor, .number = number, .holders = 1,
+        buffer = NEW(struct buffer, .host.ops = &ops, .editor = editor, .number = number, .holders = 1,
                      .rpc = &editor->peer.rpc);
         buffer->session = session_new(&buffer->host, &tool_subagent, false);
         vec_push(&editor->buffers, buffer);

@@ -420,7 +420,7 @@ static void describe(cJSON *record, const struct branch_path *path, const struct
     AUTO_BUF(attached);
     add_attached(&attached, path, passage);
     json_set_all(record, "prompt", json_take_text(&prompt), "question",
-                 json_string(question_of(path, passage).text), "attached", json_take_text(&attached));
+                 json_string(question_of(path, passage).text), "attached", json_string(attached.data));
 }
 
 enum prompt_version {

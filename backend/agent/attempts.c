@@ -1,8 +1,7 @@
-#include "agent/attempts.h"
+#include "agent/agent.h"
 
 #include "agent/child.h"
 #include "agent/prepare.h"
-#include "agent/turn.h"
 #include "agent/verify.h"
 #include "base/data.h"
 #include "base/utf8.h"

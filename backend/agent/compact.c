@@ -1,4 +1,4 @@
-#include "agent/compact.h"
+#include "agent/agent.h"
 
 #include "base/file.h"
 #include "base/path.h"
@@ -17,7 +17,7 @@ enum {
 };
 
 /* Indexes of blocks. */
-struct plan {
+struct scope {
     size_t from, to;            /* what the summary replaces */
     size_t request, request_to; /* within that, the user's message that is written again after the summary */
 };
@@ -39,10 +39,10 @@ static size_t prefill_start(const struct document *document) {
 }
 
 /* A last request that has no answer yet stays; one that the model is in the middle of is repeated. */
-static struct plan make_plan(const struct document *document, bool open_turn) {
+static struct scope make_plan(const struct document *document, bool open_turn) {
     const struct block *blocks = document->blocks.items;
     size_t count = document->blocks.len, request = count, answer;
-    struct plan plan = {.to = count};
+    struct scope plan = {.to = count};
     while (plan.from < count && blocks[plan.from].role == ROLE_SYSTEM)
         plan.from++;
     for (size_t i = plan.from; i < count; i++)
@@ -55,7 +55,7 @@ static struct plan make_plan(const struct document *document, bool open_turn) {
     } else if (open_turn) {
         while (has_kind(document, request, answer, BLOCK_SUMMARY))
             request++;
-        plan = (struct plan){plan.from, prefill_start(document), request, answer};
+        plan = (struct scope){plan.from, prefill_start(document), request, answer};
     }
     return plan;
 }
@@ -65,7 +65,7 @@ static bool leads_a_message(const struct block *block) {
 }
 
 /* A heading goes with the text below it, whichever of them a motion happened to take. */
-static struct plan narrow_plan(const struct document *document, struct plan plan, struct stretch wanted) {
+static struct scope narrow_plan(const struct document *document, struct scope plan, struct stretch wanted) {
     const struct block *blocks = document->blocks.items;
     size_t from = GREATER(plan.from, wanted.from), to = LESSER(plan.to, wanted.to);
     while (from < to && blocks[from].pinned)
@@ -75,7 +75,7 @@ static struct plan narrow_plan(const struct document *document, struct plan plan
     while (from > plan.from && from < to && blocks[from].kind != BLOCK_HEADING &&
            leads_a_message(&blocks[from - 1]))
         from--;
-    return (struct plan){.from = from, .to = to};
+    return (struct scope){.from = from, .to = to};
 }
 
 /* What stays word for word. Thinking cannot, as its signature covers what came before it. */
@@ -84,7 +84,7 @@ static bool survives(const struct block *block) {
            (block->pinned && block->kind != BLOCK_TURN && block->kind != BLOCK_THINKING);
 }
 
-static bool is_worthwhile(const struct document *document, struct plan plan) {
+static bool is_worthwhile(const struct document *document, struct scope plan) {
     for (size_t i = plan.from; i < plan.to; i++) {
         const struct block *block = &document->blocks.items[i];
         if (!survives(block) && (block->kind == BLOCK_PROSE || block->kind == BLOCK_TOOL))
@@ -93,7 +93,7 @@ static bool is_worthwhile(const struct document *document, struct plan plan) {
     return false;
 }
 
-static bool is_repeated(const struct plan *plan, size_t index) {
+static bool is_repeated(const struct scope *plan, size_t index) {
     return plan->request <= index && index < plan->request_to;
 }
 
@@ -109,7 +109,7 @@ static const char *skill_in(const struct block *block) {
 }
 
 /* The latest copy of each, as far as there is room. A summary of instructions would lose their detail. */
-static void add_skills(struct buf *out, const struct session *session, const struct plan *plan) {
+static void add_skills(struct buf *out, const struct session *session, const struct scope *plan) {
     AUTO(strings_release) struct strings paths = {0};
     for (size_t i = plan->to; i-- > plan->from;) {
         const struct block *block = &session->snapshot.document.blocks.items[i];
@@ -130,7 +130,7 @@ static struct str source_of(const struct document *document, size_t from, size_t
                        str_end(document->blocks.items[to - 1].source));
 }
 
-static struct str repeated_request(const struct document *document, const struct plan *plan) {
+static struct str repeated_request(const struct document *document, const struct scope *plan) {
     return plan->request < plan->request_to ? source_of(document, plan->request, plan->request_to)
                                             : str_of("");
 }
@@ -138,7 +138,7 @@ static struct str repeated_request(const struct document *document, const struct
 /* Where the rest nearly fills the context by itself, every round would lose its results for nothing. */
 bool compact_is_possible(const struct session *session) {
     const struct document *document = &session->snapshot.document;
-    struct plan plan = make_plan(document, true);
+    struct scope plan = make_plan(document, true);
     if (!is_worthwhile(document, plan))
         return false;
     size_t history = source_of(document, plan.from, plan.to).len - repeated_request(document, &plan).len;
@@ -186,7 +186,7 @@ static void add_history(struct buf *out, const struct block *block) {
 }
 
 /* Where the turns begin that go on after the summary, and so keep their markers; `to` if none does. */
-static size_t open_turns(const struct document *document, const struct plan *plan) {
+static size_t open_turns(const struct document *document, const struct scope *plan) {
     const struct block *blocks = document->blocks.items;
     if (plan->request_to || plan->to == document->blocks.len || leads_a_message(&blocks[plan->to]))
         return plan->request_to ? plan->request_to : plan->to;
@@ -197,7 +197,7 @@ static size_t open_turns(const struct document *document, const struct plan *pla
 }
 
 /* Takes up the message that the plan ends in the middle of. `role` is that of the text so far. */
-static void reopen(struct buf *out, const struct document *document, const struct plan *plan,
+static void reopen(struct buf *out, const struct document *document, const struct scope *plan,
                    enum role role) {
     const struct block *blocks = document->blocks.items;
     if (plan->request_to)
@@ -214,7 +214,7 @@ static void reopen(struct buf *out, const struct document *document, const struc
     }
 }
 
-static void add_replacement(struct buf *out, const struct session *session, const struct plan *plan,
+static void add_replacement(struct buf *out, const struct session *session, const struct scope *plan,
                             struct str summary) {
     const struct document *document = &session->snapshot.document;
     const struct block *blocks = document->blocks.items;
@@ -236,7 +236,7 @@ static void add_replacement(struct buf *out, const struct session *session, cons
     reopen(out, document, plan, within_a_message ? blocks[plan->from].role : ROLE_USER);
 }
 
-static bool apply(struct session *session, struct plan plan, struct str summary, struct error *err) {
+static bool apply(struct session *session, struct scope plan, struct str summary, struct error *err) {
     const struct snapshot *now =
         session_parse(session); /* a title may have moved the text, but not its blocks */
     AUTO_FREE char *archive =
@@ -292,7 +292,7 @@ static bool summarise(struct task *task, struct str history, const char *instruc
     return !err->kind;
 }
 
-static void compact(struct task *task, struct plan plan, const char *instructions) {
+static void compact(struct task *task, struct scope plan, const char *instructions) {
     struct error err = {0};
     AUTO_BUF(history);
     AUTO_BUF(summary);
@@ -313,7 +313,7 @@ void compact_run(struct task *task, const cJSON *range, const char *instructions
     if (!task_open(task, true))
         return;
     const struct document *document = &session_parse(task->session)->document;
-    struct plan plan = narrow_plan(document, make_plan(document, false), wanted);
+    struct scope plan = narrow_plan(document, make_plan(document, false), wanted);
     if (is_worthwhile(document, plan))
         compact(task, plan, instructions);
     else

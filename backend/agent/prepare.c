@@ -1,7 +1,7 @@
 #include "agent/prepare.h"
 
+#include "agent/agent.h"
 #include "agent/mention.h"
-#include "agent/subagent.h"
 #include "base/data.h"
 #include "base/utf8.h"
 #include "document/references.h"

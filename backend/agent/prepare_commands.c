@@ -15,7 +15,7 @@ static void attach_text(struct session *session, const char *label, struct str t
 
 struct hook_verdict prepare_hooks(struct task *task, const char *event, cJSON *input) {
     struct session *session = task->session;
-    if (!session->dry && !session->brief)
+    if (!session->dry && !session->brief && json_get(session->workspace.settings.values, "hooks"))
         return hooks_run(&session->workspace, event, input);
     cJSON_Delete(input);
     return (struct hook_verdict){0};

@@ -1,7 +1,6 @@
-#include "agent/subagent.h"
+#include "agent/agent.h"
 
 #include "agent/child.h"
-#include "agent/turn.h"
 #include "base/data.h"
 #include "base/utf8.h"
 #include "config/frontmatter.h"

@@ -1,6 +1,5 @@
-#include "agent/turn.h"
+#include "agent/agent.h"
 
-#include "agent/compact.h"
 #include "agent/prepare.h"
 #include "agent/reply.h"
 #include "agent/round.h"

@@ -1,6 +1,4 @@
-#include "agent/attempts.h"
-#include "agent/subagent.h"
-#include "agent/turn.h"
+#include "agent/agent.h"
 #include "base/file.h"
 #include "base/utf8.h"
 #include "cli/commands.h"

@@ -4,7 +4,6 @@
 #include "base/utf8.h"
 #include "changes/repository.h"
 #include "session/branches.h"
-#include "session/strays.h"
 
 /* Branching before a send */
 

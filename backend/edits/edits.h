@@ -1,5 +1,5 @@
-/* What the user does to a conversation, without a model. Each is the whole of a task. A `line` is one of the
- * text as it is at the call. */
+/* What the user does to a conversation or a selection. A function that ends in `_run` is the whole of a task.
+ * A `line` is one of the text as it is at the call. */
 #pragma once
 
 #include "session/task.h"
@@ -27,3 +27,15 @@ struct rewind_target {
 /* Takes the files and the conversation back together, after a preview. The task's reply lists the files,
  * and its `message` sums them up. */
 void rewind_run(struct task *task, struct rewind_target target);
+
+/* `:AgentEval!`: the small model rewrites a selection. It uses nothing of its session. `params` are those of
+ * `eval/replace`. The details have the `text` to put in, and the `remark` if the model made one instead. */
+void eval_run(struct task *task, const cJSON *params);
+
+/* Adds `answer` without the thinking or fence that it was wrapped in, and indented and ended like
+ * `selection`. `before` is the text that precedes both. Adds nothing if the answer is blank. */
+void eval_fit(struct buf *out, struct str answer, struct str before, struct str selection);
+/* Whether `answer` speaks to the user instead of replacing `selection`. The model is told to tag which it is;
+ * for one that does not, prose that is unlike the selection is a remark. That errs towards showing, after
+ * which the user can still put the answer in. */
+bool eval_is_remark(struct str answer, struct str selection);

@@ -1,4 +1,4 @@
-#include "edits/eval.h"
+#include "edits/edits.h"
 
 #include "base/path.h"
 #include "base/utf8.h"

@@ -6,7 +6,7 @@
 #include "changes/preview.h"
 #include "changes/repository.h"
 #include "document/writer.h"
-#include "session/strays.h"
+#include "session/branches.h"
 #include "shell/shell.h"
 
 enum {

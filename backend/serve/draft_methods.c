@@ -1,7 +1,7 @@
 /* The methods that turn what the editor has into document text, and back. */
 #include "base/path.h"
 #include "document/writer.h"
-#include "edits/eval.h"
+#include "edits/edits.h"
 #include "guard/scrub.h"
 #include "serve/methods.h"
 #include "store/asset.h"

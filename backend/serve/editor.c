@@ -1,5 +1,5 @@
 /* The editor as a peer: its buffers are hosts, and its requests are exchanges. */
-#include "agent/subagent.h"
+#include "agent/agent.h"
 #include "base/path.h"
 #include "serve/methods.h"
 

@@ -1,8 +1,7 @@
 /* The methods that are about one session, and need no task. */
+#include "agent/agent.h"
 #include "agent/mention.h"
 #include "agent/prepare.h"
-#include "agent/subagent.h"
-#include "agent/turn.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "config/frontmatter.h"

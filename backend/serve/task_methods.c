@@ -1,9 +1,6 @@
 /* The methods that change a session, one at a time. */
-#include "agent/attempts.h"
-#include "agent/compact.h"
-#include "agent/turn.h"
+#include "agent/agent.h"
 #include "edits/edits.h"
-#include "edits/eval.h"
 #include "serve/methods.h"
 #include "session/aside.h"
 

@@ -5,7 +5,6 @@
 #include "base/utf8.h"
 #include "changes/checkpoint.h"
 #include "guard/scrub.h"
-#include "session/strays.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

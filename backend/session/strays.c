@@ -1,4 +1,4 @@
-#include "session/strays.h"
+#include "session/branches.h"
 
 #include "base/map.h"
 #include "changes/checkpoint.h"

@@ -4,7 +4,7 @@
 #include "base/utf8.h"
 #include "document/references.h"
 #include "document/snapshot.h"
-#include "edits/eval.h"
+#include "edits/edits.h"
 
 static bool is_within(struct str piece, struct str text) {
     return piece.data >= text.data && str_end(piece) <= str_end(text);

@@ -124,9 +124,9 @@ describe("check-layers", function()
 
   it("refuses a higher layer, a peer, a relative path and a circle", function()
     for message, files in pairs({
-      ["io/sse.c:1: io/ may not include agent/turn.h"] = { ["io/sse.c"] = '#include "agent/turn.h"\n' },
+      ["io/sse.c:1: io/ may not include agent/agent.h"] = { ["io/sse.c"] = '#include "agent/agent.h"\n' },
       ["mcp/ may not include provider/model.h"] = { ["mcp/client.c"] = '#include "provider/model.h"\n' },
-      ["with its folder"] = { ["io/sse.c"] = '#include "../agent/turn.h"\n' },
+      ["with its folder"] = { ["io/sse.c"] = '#include "../agent/agent.h"\n' },
       ["circle"] = { ["base/buf.h"] = '#include "base/str.h"\n', ["base/str.h"] = '#include "base/buf.h"\n' },
     }) do
       local checked = check(files)

@@ -2,7 +2,7 @@
 #include "document/references.h"
 #include "document/snapshot.h"
 #include "document/writer.h"
-#include "edits/eval.h"
+#include "edits/edits.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -29,7 +29,7 @@ void toolset_add_foreign(struct toolset *set, const struct tool *tool, cJSON *de
     add_offer(set, tool, definition, true);
 }
 
-bool toolset_matches(const struct strings *patterns, const char *name) {
+static bool matches(const struct strings *patterns, const char *name) {
     vec_each (pattern, patterns)
         if (fnmatch(*pattern, name, FNM_CASEFOLD) == 0)
             return true;
@@ -40,7 +40,7 @@ void toolset_narrow(struct toolset *set, const cJSON *patterns) {
     AUTO(strings_release) struct strings wanted = {0};
     frontmatter_list(patterns, &wanted);
     for (size_t i = set->offers.len; patterns && i-- > 0;) {
-        if (!toolset_matches(&wanted, json_get_string(set->offers.items[i].definition, "name"))) {
+        if (!matches(&wanted, json_get_string(set->offers.items[i].definition, "name"))) {
             cJSON_DeleteItemFromArray(set->definitions, (int)i);
             vec_remove(&set->offers, i);
         }

@@ -42,9 +42,8 @@ void toolset_reset(struct toolset *set);
 void toolset_add(struct toolset *set, const struct tool *tool);
 /* Adds a tool that is defined elsewhere. Takes `definition`. */
 void toolset_add_foreign(struct toolset *set, const struct tool *tool, cJSON *definition);
-/* Whether one of the patterns, in which `*` is any characters, matches a tool's name. */
-bool toolset_matches(const struct strings *patterns, const char *name);
-/* Keeps only the tools that match a pattern in `patterns`, a list or a string of them; NULL keeps all. */
+/* Keeps only the tools that match a pattern in `patterns`, a list or a string of them, in which `*` is any
+ * characters. NULL keeps all. */
 void toolset_narrow(struct toolset *set, const cJSON *patterns);
 /* How long the definitions are in a request. */
 size_t toolset_bytes(const struct toolset *set);

@@ -236,14 +236,29 @@ static void add_replacement(struct buf *out, const struct session *session, cons
     reopen(out, document, plan, within_a_message ? blocks[plan->from].role : ROLE_USER);
 }
 
+struct archive {
+    const char *store;
+    struct str text;
+    char *path;
+    struct error *err;
+};
+
+static void write_archive(void *ctx) {
+    struct archive *archive = ctx;
+    archive->path = xformat("%s/archive/%s.md", archive->store, hash_hex(archive->text, 12).text);
+    file_write(archive->path, archive->text, PRIVATE_FILE, archive->err);
+}
+
 static bool apply(struct session *session, struct scope plan, struct str summary, struct error *err) {
+    struct archive archive = {session->workspace.store.folder, buf_str(&session_parse(session)->text),
+                              .err = err};
+    fiber_work(write_archive, &archive);
+    AUTO_FREE char *path = archive.path;
+    if (err->kind ||
+        !workspace_log(&session->workspace, "compaction", json_object("archive", json_string(path)), err))
+        return false;
     const struct snapshot *now =
         session_parse(session); /* a title may have moved the text, but not its blocks */
-    AUTO_FREE char *archive =
-        xformat("%s/archive/%s.md", session->workspace.store.folder, hash_hex(buf_str(&now->text), 12).text);
-    if (!file_write(archive, buf_str(&now->text), PRIVATE_FILE, err) ||
-        !workspace_log(&session->workspace, "compaction", json_object("archive", json_string(archive)), err))
-        return false;
     AUTO_BUF(replacement);
     add_replacement(&replacement, session, &plan, summary);
     session_replace(session, source_of(&now->document, plan.from, plan.to),

@@ -126,7 +126,7 @@ static bool run_options_parse(struct run_options *options, int argc, char **argv
     options->timeout_s = positive("timeout", timeout, err);
     options->choices = json_object("model", json_string(model), "approval", json_string(approval), "verify",
                                    json_string(verify), "max_rounds",
-                                   rounds ? json_number(positive("max-rounds", rounds, err)) : NULL,
+                                   rounds ? json_number((double)counting("max-rounds", rounds, err)) : NULL,
                                    "max_cost", cost ? json_number(positive("max-cost", cost, err)) : NULL);
     options->models = cJSON_CreateArray();
     str_each (name, str_of(models), ',')

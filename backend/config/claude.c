@@ -1,9 +1,8 @@
 #include "config/claude.h"
 
 #include "base/data.h"
-#include "base/utf8.h"
-
 #include "base/path.h"
+#include "base/utf8.h"
 
 /* Each of the `tools` has `ours`, its name here; `rule`, the kind of rule that a specifier becomes; and
  * `also`, what a restriction covers besides. The first for one of our tools has the name that hooks see. */
@@ -112,7 +111,10 @@ static void add_restriction(struct strings *list, struct strings *asks, const cJ
     buf_add_replacing(&typed, str_of(cJSON_IsString(rule) ? rule->valuestring : "*("), "\u00A0", str_of(" "));
     const char *text = buf_cstr(&typed);
     AUTO_STRINGS(names);
-    if (!claude_add_tools(&names, text, true)) {
+    if (strstr(text, UTF8_REPLACEMENT)) { /* for a NUL or a broken character */
+        strings_add(asks, "*");
+        remark(remarks, remarks->warnings, text, "is not understood, so every call asks first");
+    } else if (!claude_add_tools(&names, text, true)) {
         bool is_slip = strchr(text, '(') && !strstr(text, "Notebook") && !strstr(text, "PowerShell");
         remark(remarks, is_slip ? remarks->warnings : remarks->notes, text,
                "is about a tool that this agent does not have");

@@ -224,6 +224,8 @@ static bool check_format(struct checker *checker, const cJSON *schema, const cJS
                         : streq(format, "rule")       ? rule_fault(text)
                         : streq(format, "allow_rule") ? allow_rule_fault(text)
                                                       : NULL;
+    if (is_one_of(format, "path rule") && strstr(text, UTF8_REPLACEMENT)) /* as json_parse() left it */
+        fault = "written without a NUL or a broken character";
     if (!fault)
         return true;
     AUTO_BUF(complaint);

@@ -50,6 +50,8 @@ static void a_bad_file_fails_closed_and_names_the_line(void **state) {
         {"{'deny': ['Bash(rm:*)']}", "has \"Bash(rm:*)\", which must be a tool's name"},
         {"{'allow': ['bash:a && b']}", "leading words of one command"},
         {"{'deny': ['bash:git\u00A0push']}", "no-break"},
+        {"{'deny': ['bash:git push\\u0000']}", "without a NUL"},
+        {"{'sandbox': {'deny_read': ['a\\ud83d']}}", "broken character"},
         {"{'deny': ['read: a']}", "without spaces"},
         {"{'allow': ['bash']}", "must be narrower"},
         {"{'allow': ['fetch:https://a.test']}", "a host name"},

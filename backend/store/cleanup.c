@@ -8,6 +8,7 @@
 #include "store/store.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -171,7 +172,19 @@ static void clear_sessions(void) {
             discard(item->path);
 }
 
-static void clean(void *with_sessions) {
+/* What a kill has left of a file that was being written. */
+static void clear_temporaries(const char *folder, int depth) {
+    file_each (entry, depth ? folder : NULL) {
+        struct stat info = {0};
+        if (lstat(entry.path, &info) == 0 && S_ISDIR(info.st_mode))
+            clear_temporaries(entry.path, depth - 1);
+        else if (fnmatch(".nvim-agent-????????.tmp", entry.name, 0) == 0 &&
+                 time(NULL) - info.st_mtime > HOUR_S)
+            unlink(entry.path);
+    }
+}
+
+static void clean(void *is_thorough) {
     for (size_t i = 0; i < COUNT(shelves); i++)
         clear_shelf(&shelves[i]);
     /* One that is not empty holds what a killed sandbox has yet to answer for. */
@@ -180,8 +193,13 @@ static void clean(void *with_sessions) {
     vec_each (item, &baselines)
         if (time(NULL) - item->used > MONTH_S)
             rmdir(item->path);
-    if (*(bool *)with_sessions)
-        clear_sessions();
+    if (!*(bool *)is_thorough)
+        return;
+    clear_sessions();
+    AUTO_FREE char *state = paths_state(""), *cache = paths_cache(""), *config = paths_config("");
+    clear_temporaries(state, 5);
+    clear_temporaries(cache, 2); /* below that are the caches of commands */
+    clear_temporaries(config, 1);
 }
 
 static bool is_due(const char *name, time_t interval_s) {

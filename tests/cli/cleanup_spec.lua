@@ -72,6 +72,23 @@ describe("the clean-up", function()
     socket:close()
   end)
 
+  it("removes the temporary files that a kill left in our folders", function()
+    local world = World.new()
+    local name, left = "/.nvim-agent-abcd1234.tmp", {}
+    for _, folder in ipairs({ world.config, world.state .. "/tokens", "~/.cache/nvim-agent", world.project }) do
+      table.insert(left, world:write(folder .. name, ""))
+      vim.uv.fs_utime(left[#left], 1, 1)
+    end
+    table.insert(left, world:write(world.state .. name, "still being written"))
+    calls(world, {})
+    assert.same(
+      { false, false, false, true, true },
+      vim.tbl_map(function(path)
+        return world:exists(path)
+      end, left)
+    )
+  end)
+
   it("keeps what only a file in a session's store names", function()
     local world = World.new()
     local deleted = session(world, "a")

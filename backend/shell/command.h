@@ -12,6 +12,7 @@
 /* Once it is closed, it lasts until its commands' fibers have ended. They look after each wait. */
 struct shell {
     struct workspace *workspace; /* NULL once it is closed */
+    char *log;                   /* from then on, the path of its audit log, if it had one */
     struct project *project;
     size_t holders;
     struct sandbox *sandbox;

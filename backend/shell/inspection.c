@@ -4,11 +4,13 @@
 #include "base/utf8.h"
 #include "call/record.h"
 #include "changes/regenerated.h"
+#include "changes/writers.h"
 #include "config/gitconfig.h"
 #include "guard/command_line.h"
 #include "guard/provenance.h"
 #include "guard/rules.h"
 #include "guard/secrets.h"
+#include "io/console.h"
 #include "io/fiber.h"
 #include "sandbox/intercept.h"
 #include "shell/command.h"
@@ -36,8 +38,25 @@ struct inspection {
     bool undone;
 };
 
+/* The session has gone, but its log is still there. */
+static void log_put_back(const struct shell *shell, const struct put_back *change) {
+    AUTO_FREE char *text =
+        xformat("A command changed %s, which the host would run or obey. %s", change->path,
+                change->failed ? "It could not be put back; check it." : "It was put back.");
+    struct audit *audit = shell->log ? audit_open(shell->log, NULL) : NULL;
+    console_warn(text);
+    if (audit)
+        audit_append(audit, "put_back",
+                     json_object("path", json_string(change->path), "failed", json_bool(change->failed)),
+                     NULL);
+    audit_close(audit);
+}
+
 /* It is the next one's turn. */
 static void inspection_end(struct inspection *in) {
+    vec_each (change, &in->shell->autorun.put_back)
+        if (!in->shell->workspace)
+            log_put_back(in->shell, change);
     put_backs_release(&in->copies);
     put_backs_release(&in->shell->autorun.put_back);
     strings_release(&in->shell->autorun.doubtful);
@@ -270,7 +289,16 @@ void inspection_consult_recorder(struct shell_command *c) {
         recorder_add_fetched(c->recorder, &c->inspection.fetched);
 }
 
-/* A running command may yet write to a file that it has opened, so its list is kept. */
+/* A running command may yet write to a file that it has opened. Of a job's list only those autorun files are
+ * kept, since the user goes on changing the others. */
+static void forget_written(struct shell_command *c) {
+    AUTO(strings_release) struct strings all = c->inspection.written;
+    c->inspection.written = (struct strings){0};
+    vec_each (path, &all)
+        if (c->run && is_autorun(c->shell->project, *path) && !file_is_folder(*path) && writers_remain(*path))
+            strings_add_once(&c->inspection.written, *path);
+}
+
 static void gather_activity(struct inspection *in) {
     struct activity *activity = &in->activity;
     if (in->shell->workspace)
@@ -286,7 +314,7 @@ static void gather_activity(struct inspection *in) {
         buf_add(&activity->fetched, buf_str(&c->inspection.fetched));
         strings_add_list(&activity->written, &c->inspection.written);
         if (c->request.job || !c->recorder)
-            strings_release(&c->inspection.written);
+            forget_written(c);
     }
 }
 
@@ -342,7 +370,7 @@ static void warn_of_doubtful(const struct shell *shell) {
 }
 
 /* With `is_own`, the command has ended or is paused. Otherwise what turns up is the work of jobs. Once the
- * shell is closed, changes are still put back, though nobody is told. */
+ * shell is closed, changes are still put back. */
 static bool inspect(struct shell_command *c, bool is_own) {
     struct shell *shell = c->shell;
     while (shell->inspecting)
@@ -354,7 +382,7 @@ static bool inspect(struct shell_command *c, bool is_own) {
     gather_activity(&in);
     if (in.activity.written.len)
         fiber_work(trace_secrets, &in);
-    bool surveyed = !is_own || needs_survey(&in);
+    bool surveyed = !is_own || c->request.job || needs_survey(&in); /* a job's list is not whole */
     if (surveyed)
         project_survey(shell->project);
     if (!shell->workspace && !in.activity.any)

@@ -47,7 +47,6 @@ static void silence(struct shell_command *c) {
 }
 
 static void free_command(struct shell_command *c) {
-    silence(c);
     output_release(&c->output);
     buf_release(&c->unshown);
     buf_release(&c->result.output);
@@ -351,6 +350,7 @@ static void let_go(struct shell *shell) {
     vec_release(&shell->commands);
     vec_release(&shell->forwards);
     buf_release(&shell->news);
+    free(shell->log);
     free(shell);
 }
 
@@ -369,6 +369,7 @@ static void attend(void *ctx) {
         c->result.code = RUN_LOST;
         buf_add_line(&c->result.remarks, c->text ? "Not run: %s." : "%s", err.message);
     }
+    silence(c); /* the session may close within on_done */
     vec_remove_item(&shell->commands, c);
     if (shell->workspace && c->request.on_done)
         c->request.on_done(c->request.ctx, &c->result);
@@ -379,7 +380,7 @@ static void attend(void *ctx) {
 struct shell *shell_of(struct workspace *workspace) {
     struct project *project = workspace->project;
     if (!workspace->shell) {
-        workspace->shell = NEW(struct shell, workspace, project_hold(project), .holders = 1,
+        workspace->shell = NEW(struct shell, workspace, .project = project_hold(project), .holders = 1,
                                .autorun.history.root = project->root);
         workspace->shell->sandbox =
             sandbox_new(&workspace->guard, &project->found, shell_wake, workspace->shell);
@@ -454,6 +455,7 @@ void shell_close(struct workspace *workspace) {
     }
     relays_close(&shell->relays);
     sandbox_free(shell->sandbox);
+    shell->log = workspace->store.audit ? xstrdup(workspace->store.audit_path) : NULL;
     shell->workspace = NULL;
     workspace->shell = NULL;
     shell_wake(shell);

@@ -80,12 +80,20 @@ describe("what a command does to an autorun file", function()
     assert.equal(CONTENT, world:read(HOOK))
   end)
 
-  it("is put back when the session closes before a job's next inspection", function()
+  it("is put back if a job writes it long after opening it", function()
+    local world = tracked()
+    local wait = "touch .nvim.lua; while [ -e .nvim.lua ]; do sleep 0.02; done" -- for an inspection
+    local plant = ("(%s; echo late) >>%s"):format(wait, HOOK)
+    shell(world, { { plant, background = true }, { id = "job-1", wait = 20 } })
+    assert.equal(CONTENT, world:read(HOOK))
+  end)
+
+  it("is put back, and logged, when the session closes before a job's next inspection", function()
     local world = tracked()
     local plant = "until [ -e go ]; do sleep 0.01; done; echo changed | tee .nvim.lua "
       .. HOOK
       .. "; touch planted; sleep 600"
-    shell(world, {
+    local _, run = shell(world, {
       { plant, background = true },
       function()
         world:write("go", "")
@@ -95,6 +103,10 @@ describe("what a command does to an autorun file", function()
       end,
     })
     assert.same({ CONTENT, false }, { world:read(HOOK), world:exists(".nvim.lua") })
+    contains(run.stderr, "was put back")
+    -- On a slow machine the job's inspection can come first, and the session then tells of it.
+    local last = table.remove(world:audit(run))
+    assert.is_true(last.type == "put_back" or run.stderr:find("was put back in") ~= nil)
   end)
 
   it("is put back while a long command runs, which does not notice if the change is kept", function()

@@ -29,6 +29,9 @@ enum {
 struct entry {
     char *path;
     struct sighting sighting; /* as of the last look; only a copy in the pack unless it is `known` */
+    /* Of a folder with an `extra` path in it: how many other names it had at the snapshot of that time. */
+    size_t others;
+    int64_t counted_ns;
     struct place {
         bool listed, known;   /* it is among `present`, and was so at the last look */
         bool extra;           /* it is copied whatever its size */
@@ -54,6 +57,7 @@ struct tree {
     size_t ignored_names;
     uint64_t bytes, ignored_bytes; /* of the copies */
     int64_t started_ns, snapshot_ns;
+    int64_t touched_ns; /* the time that a file got at the end of the snapshot */
 };
 
 struct tree *tree_new(const char *root, bool whole) {
@@ -228,6 +232,75 @@ static bool find_present(struct tree *tree, const struct strings *extra, struct 
                          : error_set(err, ERROR_FAILED, "the project has over %d files", MAX_NAMES);
 }
 
+/* A folder that is shut has no copy, but the times within it tell whether it has changed. */
+
+static bool is_extra(const struct tree *tree, const char *path) {
+    const struct entry *entry = map_get(&tree->by_path, path);
+    return entry && entry->place.extra;
+}
+
+static size_t count_others(const struct tree *tree, const char *folder) {
+    size_t count = 0;
+    file_each (child, folder)
+        count += !is_extra(tree, child.path);
+    return count;
+}
+
+static void prepare_search(struct tree *tree, const struct strings *extra) {
+    struct stat info = {0};
+    futimens(tree->pack.fd, NULL);
+    fstat(tree->pack.fd, &info);
+    tree->touched_ns = stamp_of(&info).changed_ns;
+    vec_each (path, extra) {
+        AUTO_FREE char *above = path_parent(*path);
+        struct entry *folder = entry_at(tree, above);
+        if (folder->counted_ns != tree->snapshot_ns)
+            folder->others = count_others(tree, above);
+        folder->counted_ns = tree->snapshot_ns;
+    }
+}
+
+struct search {
+    const struct tree *tree;
+    struct strings paths;
+    atomic_size_t names;
+    atomic_bool found; /* a change, or more names than we look at */
+};
+
+static bool is_recent(const struct tree *tree, const char *path, const struct stat *info) {
+    const struct entry *entry = map_get(&tree->by_path, path);
+    if (entry && entry->counted_ns == tree->snapshot_ns)
+        return entry->others != count_others(tree, path);
+    int64_t changed_ns = stamp_of(info).changed_ns; /* some file systems keep whole seconds */
+    return changed_ns % SECOND_NS ? changed_ns >= tree->touched_ns
+                                  : !file_time_is_before(changed_ns, tree->touched_ns);
+}
+
+static void search_path(struct search *search, const char *path) {
+    struct stat info;
+    if (search->found || is_extra(search->tree, path) || path_is_session(path) ||
+        streq(path, search->tree->state) || lstat(path, &info) < 0)
+        return;
+    if (++search->names > MAX_NAMES || is_recent(search->tree, path, &info))
+        search->found = true;
+    file_each (child, S_ISDIR(info.st_mode) ? path : NULL)
+        search_path(search, child.path);
+}
+
+static void search_one(void *ctx, size_t index) {
+    struct search *search = ctx;
+    search_path(search, search->paths.items[index]);
+}
+
+static bool changed_within(const struct tree *tree, const char *folder) {
+    struct search search = {.tree = tree};
+    file_each (child, folder)
+        strings_add(&search.paths, child.path);
+    parallel_each(search.paths.len, search.paths.len, search_one, &search);
+    strings_release(&search.paths);
+    return search.found;
+}
+
 /* Copying and comparing. */
 
 /* Brings a file's copy up to date. Returns whether it is the same as before. */
@@ -292,6 +365,8 @@ static void take_in(struct tree *tree, differences *found) {
         struct sighting before = place->known ? entry->sighting : (struct sighting){0};
         bool is_file = place->now.mode && !S_ISDIR(place->now.mode) && !place->shut;
         bool same = hidden || tree->aborted || (is_file ? copy(tree, entry) : note(tree, entry));
+        if (found && same && place->shut && place->ignored == entry)
+            same = !changed_within(tree, entry->path);
         bool changed = !hidden && (place->known ? !same : place->now.mode);
         if (found && changed)
             vec_push(found,
@@ -326,6 +401,7 @@ bool tree_snapshot(struct tree *tree, const struct strings *extra, struct error 
         return false;
     take_in(tree, NULL);
     tree->snapshot_ns = tree->started_ns;
+    prepare_search(tree, extra);
     if (tree->aborted)
         return error_set(err, ERROR_CANCELLED, "stopped");
     if (tree->pack.size <=

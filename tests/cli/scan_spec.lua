@@ -91,6 +91,17 @@ describe("the scan", function()
     assert.matches("^leave     data: a change was not recorded", rewind(world, 1, 1))
   end)
 
+  for _, command in ipairs({ unnamed("data/all/7"), 'f=data/all/7; rm data/all/1 "$f"' }) do
+    it("names a large ignored folder after " .. command, function()
+      local world = world_of({ [".gitignore"] = "data\n" })
+      crowd(world, "data/all")
+      R.turn(world, { host(command) })
+      R.turn(world, { host("touch a") })
+      rewind(world, 2)
+      assert.matches("^leave     data: a change was not recorded", rewind(world, 1, 1))
+    end)
+  end
+
   it("leaves an ignored file that another program is writing", function()
     local world = world_of({ [".gitignore"] = "*.log\n" })
     local log = assert(io.open(world:path("server.log"), "w"))

@@ -1,6 +1,7 @@
 /* A system call that is about to change a file: what the sandbox reports, and the journal records. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 /* The first three follow a link at the end of `path`. */
@@ -19,7 +20,8 @@ struct operation {
     enum operation_kind kind;
     char *path, *target; /* resolved */
     pid_t thread;
-    int number; /* of the system call */
+    int number;   /* of the system call */
+    bool missing; /* set only if nothing was at `path` */
 };
 
 /* A call that was let go, which does not mean that it has happened yet. */

@@ -3,6 +3,7 @@
 #include "base/utf8.h"
 #include "call/approval.h"
 #include "call/record.h"
+#include "changes/journal.h"
 #include "changes/scan.h"
 #include "document/syntax.h"
 #include "guard/rules.h"
@@ -359,6 +360,8 @@ static void run_tool(struct dispatch *d) {
 static bool may_run(struct dispatch *d) {
     if (!admit(d))
         return false;
+    if (!d->call.tool->concurrent)
+        journal_settle();
     if (d->call.tool->plan && consult_guard(d) != DECISION_REFUSE)
         d->call.tool->plan(&d->call);
     fiber_yield(); /* the calls that start together are all in the log before one runs */

@@ -78,7 +78,7 @@ static char *folder_of(const struct checkpoint *checkpoint, const struct kept *k
     return checkpoint_path(kept->bare ? "bulk" : "turns", checkpoint->turn);
 }
 
-/* A file with other names could still change, but those that package managers share do not. */
+/* A file with other names could still change through them, so it is copied. */
 static void put_large(struct checkpoint *checkpoint, const struct kept *kept, const char *source,
                       bool leaving) {
     AUTO_FREE char *folder = folder_of(checkpoint, kept), *path = path_join(folder, kept->blob.text);
@@ -86,7 +86,7 @@ static void put_large(struct checkpoint *checkpoint, const struct kept *kept, co
     if (file_exists(path) || !file_make_folders(folder, PRIVATE_FOLDER, &checkpoint->error))
         return;
     bool can_link = streq(path_name(source), kept->blob.text) ||
-                    (leaving && (kept->bare || (lstat(source, &info) == 0 && info.st_nlink == 1)));
+                    (leaving && lstat(source, &info) == 0 && info.st_nlink == 1);
     if (!can_link || linkat(AT_FDCWD, source, AT_FDCWD, path, 0) < 0)
         put_copy(checkpoint, source, path);
 }

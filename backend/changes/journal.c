@@ -6,6 +6,7 @@
 #include "changes/regenerated.h"
 #include "changes/repository.h"
 #include "changes/writers.h"
+#include "io/fiber.h"
 #include "io/timer.h"
 #include "io/work.h"
 #include "project/walk.h"
@@ -22,6 +23,7 @@ enum {
     BYTES_PER_MS = 100 << 10,        /* see rest_ms() */
     SAVED_BYTES_PER_MS = 4 << 10,
     FILES_PER_THREAD = 500,
+    MANY_CALLS = 1000, /* in regenerated folders, whose changes then close after the command's end */
     QUICK_BYTES = 64 << 10,
     THREAD_SLOTS = 256
 };
@@ -48,6 +50,13 @@ struct entry {
 
 typedef VEC(struct entry *) entries;
 
+struct file_name {
+    ino_t inode;
+    char *path;
+};
+
+typedef VEC(struct file_name) file_names;
+
 struct journal {
     pthread_mutex_t mutex;
     struct journal_options options;
@@ -66,13 +75,16 @@ struct journal {
         pid_t thread;
         uint64_t serial;
     } latest[THREAD_SLOTS];
-    struct strings linked_names; /* of the project's files that have several, once one was met */
+    file_names names; /* outside regenerated folders, once a file with several was met */
     bool knows_names;
     struct regenerated regenerated;
 };
 
 static pthread_mutex_t live_mutex = PTHREAD_MUTEX_INITIALIZER;
 static VEC(struct journal *) live;
+static pthread_mutex_t ended_mutex = PTHREAD_MUTEX_INITIALIZER;
+static VEC(struct journal *) ended; /* and not yet finished */
+static _Atomic size_t unfinished;   /* their number, for the loop */
 
 static void unlock(pthread_mutex_t **mutex) {
     pthread_mutex_unlock(*mutex);
@@ -114,14 +126,25 @@ static struct stat look(const char *path) {
     return path && lstat(path, &info) == 0 && !S_ISSOCK(info.st_mode) ? info : (struct stat){0};
 }
 
+static bool has_other_names(struct stat info) {
+    return S_ISREG(info.st_mode) && info.st_nlink > 1;
+}
+
 static bool is_being_written(const char *path, const struct stat *info) {
     return S_ISREG(info->st_mode) && writers_remain(path);
 }
 
-bool journal_wants(struct journal *journal, const char *path) {
+static bool is_wanted(struct journal *journal, const char *path) {
     return path && !(journal->options.without_dots && *path_relative(path, journal->root) == '.') &&
            (path_within(path, journal->root) || (journal->git && path_within(path, journal->git))) &&
            !regenerated_is_fresh(&journal->regenerated, path);
+}
+
+/* Even in a fresh folder, a file may be an older one under another name. */
+bool journal_wants(struct journal *journal, const struct operation *operation) {
+    return is_wanted(journal, operation->path) || is_wanted(journal, operation->target) ||
+           (operation->kind <= OPERATION_CHMOD && !operation->missing &&
+            path_within(operation->path, journal->root) && has_other_names(look(operation->path)));
 }
 
 /* Opening a change. */
@@ -248,7 +271,7 @@ static struct stat look_for(const struct held *held, const char *path) {
 /* `kind` is what the call does to this path: REMOVE if it replaces the file, and RENAME if that moves on. */
 static bool touch(const struct held *held, const char *path, enum operation_kind kind) {
     struct journal *journal = held->journal;
-    if (!journal_wants(journal, path))
+    if (!is_wanted(journal, path))
         return true;
     struct entry *entry = entry_at(journal, path);
     struct stat info = look_for(held, path);
@@ -272,33 +295,38 @@ static bool touch(const struct held *held, const char *path, enum operation_kind
     entry->serial = journal->serial;
     entry->due_ms = clock_ms() + rest_ms(entry, (uint64_t)info.st_size);
     if (entry->within)
-        journal->regenerated.busy_ms = clock_ms();
+        regenerated_note_call(&journal->regenerated);
     return true;
 }
 
-static bool add_linked_name(void *names, const struct walk_entry *entry) {
+static void forget_names(struct journal *journal) {
+    vec_each (name, &journal->names)
+        free(name->path);
+    vec_release(&journal->names);
+    journal->knows_names = false;
+}
+
+static bool add_name(void *names, const struct walk_entry *entry) {
     struct stat info;
-    if (!entry->is_folder && fstatat(entry->folder, entry->name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
-        info.st_nlink > 1)
-        strings_add(names, entry->path);
+    if (!entry->is_folder && fstatat(entry->folder, entry->name, &info, AT_SYMLINK_NOFOLLOW) == 0)
+        vec_push((file_names *)names, (struct file_name){info.st_ino, xstrdup(entry->path)});
     return !entry->is_folder || streq(entry->name, ".git") || folder_is_regenerated(entry->path) ||
            walk_into(entry, IGNORE_NOTHING);
 }
 
-/* A file changes under all its names. Those that package managers make lead out of the project. */
-static bool touch_other_names(const struct held *held, const struct stat *info) {
+/* A file changes under all its names. An install makes thousands, so those are not looked for. */
+static bool touch_other_names(const struct held *held) {
     struct journal *journal = held->journal;
     const char *path = held->operation->path;
-    if (!S_ISREG(info->st_mode) || info->st_nlink < 2 || repository_part(path) ||
-        regenerated_find(&journal->regenerated, path, false))
+    if (!has_other_names(held->at_path) || repository_part(path))
         return true;
     if (!journal->knows_names) {
         AUTO(ignore_release) struct ignore ignore = {.root = journal->root};
-        strings_release(&journal->linked_names);
-        journal->knows_names = walk_project(&ignore, add_linked_name, &journal->linked_names);
+        journal->knows_names = walk_project(&ignore, add_name, &journal->names);
     }
-    vec_each (name, &journal->linked_names)
-        if (!streq(*name, path) && look(*name).st_ino == info->st_ino && !touch(held, *name, OPERATION_CHMOD))
+    vec_each (name, &journal->names)
+        if (name->inode == held->at_path.st_ino && !streq(name->path, path) &&
+            !touch(held, name->path, OPERATION_CHMOD))
             return false;
     return true;
 }
@@ -339,14 +367,15 @@ static enum journal_verdict prepare_for(const struct held *held) {
         held->loss->path = entry_at(journal, harmed)->path;
         return JOURNAL_HARMS_GIT;
     }
-    journal->knows_names &= kind != OPERATION_CREATE && !target;
+    if (journal->knows_names && (target || !held->at_path.st_mode) &&
+        !regenerated_find(&journal->regenerated, target ? target : path, false))
+        forget_names(journal);
     bool saved = true;
     if (target)
         saved = touch_moved(held, path, target, kind == OPERATION_RENAME) &&
                 (kind == OPERATION_RENAME || touch_moved(held, target, path, false));
     else if (held->at_path.st_mode ? kind != OPERATION_CREATE : kind != OPERATION_REMOVE)
-        saved =
-            touch(held, path, kind) && (kind > OPERATION_CHMOD || touch_other_names(held, &held->at_path));
+        saved = touch(held, path, kind) && (kind > OPERATION_CHMOD || touch_other_names(held));
     return saved ? JOURNAL_SAVED : JOURNAL_CANNOT;
 }
 
@@ -358,13 +387,14 @@ enum journal_verdict journal_before(struct journal *journal, const struct operat
 }
 
 static bool is_slow_to_save(const struct stat *info, bool moving) {
-    return S_ISDIR(info->st_mode) ? moving : info->st_size > QUICK_BYTES || info->st_nlink > 1;
+    return S_ISDIR(info->st_mode) ? moving : info->st_size > QUICK_BYTES;
 }
 
 bool journal_before_quickly(struct journal *journal, const struct operation *operation) {
     struct loss loss;
     const struct held held = {journal, operation, &loss, look(operation->path), look(operation->target)};
     if (is_slow_to_save(&held.at_path, operation->target) || is_slow_to_save(&held.at_target, true) ||
+        (operation->kind <= OPERATION_CHMOD && has_other_names(held.at_path)) ||
         pthread_mutex_trylock(&journal->mutex) != 0)
         return false;
     bool saved = prepare_for(&held) == JOURNAL_SAVED;
@@ -520,13 +550,15 @@ static bool is_over(const struct journal *journal, struct entry *entry, const st
 enum closing {
     CLOSE_WHAT_IS_OVER,
     CLOSE_AND_REOPEN, /* what is not over */
+    CLOSE_ALL_BUT_REGENERATED,
     CLOSE_ALL
 };
 
 /* `turn` is NULL, or that of the changes from here on. Returns whether all that was closed is written. */
 static bool close_changes(struct journal *journal, enum closing how, const char *turn) {
     bool ticking = how == CLOSE_WHAT_IS_OVER,
-         busy = ticking && clock_ms() < journal->regenerated.busy_ms + PAUSE_MS;
+         busy = how == CLOSE_ALL_BUT_REGENERATED ||
+                (ticking && clock_ms() < journal->regenerated.busy_ms + PAUSE_MS);
     if (!busy && journal->regenerated.fresh.len)
         close_fresh(journal, how == CLOSE_ALL);
     entries were_open = journal->open, again = {0};
@@ -539,10 +571,10 @@ static bool close_changes(struct journal *journal, enum closing how, const char 
         bool waits = (busy && entry->within) ||
                      (ticking && (entry->due_ms > now_ms || clock_ms() > now_ms + JOURNAL_TICK_MS / 5));
         struct stat info = waits ? (struct stat){0} : look(entry->path);
-        bool over = !waits && (how == CLOSE_ALL || is_over(journal, entry, &info));
+        bool over = !waits && (how >= CLOSE_ALL_BUT_REGENERATED || is_over(journal, entry, &info));
         if (!over)
             watch_writers(entry, &info, 0);
-        if (!over && ticking) {
+        if (!over && how != CLOSE_AND_REOPEN) {
             vec_push(&journal->open, entry);
             continue;
         }
@@ -589,13 +621,9 @@ bool journal_tick(struct journal *journal, const char *turn, struct strings *gro
     return journal->open.len > 0;
 }
 
-bool journal_end(struct journal *journal, struct strings *grown, struct error *err) {
-    pthread_mutex_lock(&live_mutex);
-    vec_remove_item(&live, journal);
-    pthread_mutex_unlock(&live_mutex);
+/* What cannot be written stays listed, for a recovery. */
+static void finish(struct journal *journal) {
     open_list_release(&journal->list, close_changes(journal, CLOSE_ALL, NULL));
-    take_grown(journal, grown);
-    bool fine = !journal->failure.kind || error_set(err, ERROR_FAILED, "%s", journal->failure.message);
     vec_each (entry, &journal->all) {
         writers_forget(&(*entry)->writers);
         free((*entry)->path);
@@ -604,13 +632,44 @@ bool journal_end(struct journal *journal, struct strings *grown, struct error *e
     vec_release(&journal->all);
     map_release(&journal->by_path);
     regenerated_release(&journal->regenerated);
-    strings_release(&journal->linked_names);
+    forget_names(journal);
     strings_release(&journal->expendable);
+    strings_release(&journal->grown);
     checkpoint_release(&journal->checkpoint);
     free(journal->root);
     free(journal->git);
     free(journal);
+}
+
+bool journal_end(struct journal *journal, struct strings *grown, struct error *err) {
+    pthread_mutex_lock(&live_mutex);
+    vec_remove_item(&live, journal);
+    pthread_mutex_unlock(&live_mutex);
+    close_changes(journal, journal->regenerated.calls > MANY_CALLS ? CLOSE_ALL_BUT_REGENERATED : CLOSE_ALL,
+                  NULL);
+    if (journal->open.len && checkpoint_flush(&journal->checkpoint, &journal->failure))
+        strings_add_once(grown, journal->checkpoint.turn);
+    take_grown(journal, grown);
+    bool fine = !journal->failure.kind || error_set(err, ERROR_FAILED, "%s", journal->failure.message);
+    if (!journal->open.len) {
+        finish(journal);
+        return fine;
+    }
+    HOLD(&ended_mutex);
+    vec_push(&ended, journal);
+    unfinished++;
     return fine;
+}
+
+void journal_finish(void *unused) {
+    HOLD(&ended_mutex);
+    for (; ended.len; unfinished--)
+        finish(ended.items[--ended.len]);
+}
+
+void journal_settle(void) {
+    if (unfinished)
+        fiber_work(journal_finish, NULL);
 }
 
 bool journal_resume(const struct author *author, const change_records *listed, int64_t died_ns) {

@@ -26,8 +26,8 @@ struct journal_options {
 
 /* Copies the options, and touches no file. */
 struct journal *journal_new(const struct journal_options *options);
-/* Whether it must hear of a call on `path`, which may be NULL. It does not wait for the other functions. */
-bool journal_wants(struct journal *journal, const char *path);
+/* Whether it must hear of the call. It does not wait for the other functions. */
+bool journal_wants(struct journal *journal, const struct operation *operation);
 
 enum journal_verdict {
     JOURNAL_SAVED,
@@ -50,9 +50,14 @@ void journal_accept_loss(struct journal *journal, const char *folder);
 /* Closes the changes that are over, or all of them if the command's work now belongs to another `turn`. Adds
  * the turns whose checkpoints have grown. Call it every JOURNAL_TICK_MS for as long as it returns true. */
 bool journal_tick(struct journal *journal, const char *turn, struct strings *grown);
-/* Once the command is dead: closes all, adds those turns, and frees it. Fails if a change was not written. */
+/* Once the command is dead: closes its changes, adds those turns, and takes the journal. Fails if a change
+ * was not written. Reading all that an install made would hold up the command's result, so that is left for
+ * journal_finish(), which must follow. */
 bool journal_end(struct journal *journal, struct strings *grown, struct error *err);
-/* The same for a journal that was killed at `died_ns`, given what it had listed; see recovery.h. */
+void journal_finish(void *unused);
+/* On a fiber: waits for journal_finish(), if that is due. Call it before anything may change files. */
+void journal_settle(void);
+/* Ends a journal that was killed at `died_ns`, given what it had listed; see recovery.h. */
 bool journal_resume(const struct author *author, const change_records *listed, int64_t died_ns);
 
 /* Brings the checkpoints of killed commands, and of this process's running ones, up to date. */

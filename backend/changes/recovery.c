@@ -72,6 +72,7 @@ bool recovery_is_due(void) {
 }
 
 void recovery_run(void) {
+    journal_finish(NULL);
     AUTO_FREE char *folder = checkpoint_path("open", "");
     file_each (list, folder)
         recover(list.path);

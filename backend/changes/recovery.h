@@ -21,5 +21,5 @@ void open_list_release(struct open_list *list, bool done);
 
 /* Whether there may be anything to recover. It is quick enough for the loop. */
 bool recovery_is_due(void);
-/* Turns what killed processes left open into checkpoints. */
+/* Turns what killed processes and ended commands left open into checkpoints. */
 void recovery_run(void);

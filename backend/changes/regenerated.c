@@ -70,6 +70,11 @@ void regenerated_set_fresh(struct regenerated *all, const char *path) {
     pthread_mutex_unlock(&all->mutex);
 }
 
+void regenerated_note_call(struct regenerated *all) {
+    all->busy_ms = clock_ms();
+    all->calls++;
+}
+
 bool regenerated_is_fresh(struct regenerated *all, const char *path) {
     pthread_mutex_lock(&all->mutex);
     AUTO_FREE char *above = all->fresh.len ? xstrdup(path) : NULL;
@@ -77,7 +82,7 @@ bool regenerated_is_fresh(struct regenerated *all, const char *path) {
     for (char *slash; above && !fresh && (slash = strrchr(above, '/')); *slash = '\0')
         fresh = map_get(&all->fresh, above);
     if (fresh)
-        all->busy_ms = clock_ms();
+        regenerated_note_call(all);
     pthread_mutex_unlock(&all->mutex);
     return fresh;
 }

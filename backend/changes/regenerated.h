@@ -25,6 +25,7 @@ struct regenerated {
     pthread_mutex_t mutex; /* for `fresh`, so that regenerated_is_fresh() is safe beside the others */
     struct map fresh;
     _Atomic uint64_t busy_ms; /* the time of the last call in any of them */
+    _Atomic size_t calls;
     VEC(struct tool_folder *) judged;
     struct map by_path;
 };
@@ -38,4 +39,5 @@ bool regenerated_is_bulk(const struct regenerated *all, struct tool_folder *fold
 void regenerated_set_fresh(struct regenerated *all, const char *path);
 /* Whether `path` is within a fresh folder; that then counts as a call there. */
 bool regenerated_is_fresh(struct regenerated *all, const char *path);
+void regenerated_note_call(struct regenerated *all);
 void regenerated_release(struct regenerated *all);

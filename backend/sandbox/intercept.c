@@ -199,15 +199,16 @@ static void walk(const struct listener *listener, pid_t thread, struct buf *at, 
 }
 
 /* One system call, where looking at each name would take a dozen. */
-static bool has_no_link(const struct listener *listener, const char *path, bool whole) {
+static bool has_no_link(const struct listener *listener, const char *path, bool whole, bool *missing) {
     struct open_request how = {O_PATH | O_CLOEXEC | (whole ? 0 : O_NOFOLLOW), 0, NO_LINKS | IN_ROOT};
     AUTO_CLOSE int fd = (int)syscall(CALL_OPENAT2, listener->root, path, &how, sizeof how);
-    return fd >= 0 || errno == ENOENT;
+    *missing = fd < 0 && errno == ENOENT;
+    return fd >= 0 || *missing;
 }
 
 /* NULL, with errno set, on failure. */
 static char *resolve(const struct listener *listener, const struct seccomp_notif *call,
-                     struct operand operand, bool whole) {
+                     struct operand operand, bool whole, bool *missing) {
     char name[PATH_MAX], base[PATH_MAX], link[64];
     pid_t thread = (pid_t)call->pid;
     int folder = operand.folder ? (int)call->data.args[operand.folder - 1] : AT_FDCWD;
@@ -226,7 +227,7 @@ static char *resolve(const struct listener *listener, const struct seccomp_notif
     }
     buf_adds(&given, name);
     /* What /proc gives for a descriptor is resolved already. */
-    int links = !*name || has_no_link(listener, given.data, whole) ? 0 : MAX_LINKS;
+    int links = !*name || has_no_link(listener, given.data, whole, missing) ? 0 : MAX_LINKS;
     walk(listener, thread, &real, given.data, whole, &links);
     return buf_detach(&real);
 }
@@ -261,8 +262,10 @@ static bool describe(struct listener *listener, const struct seccomp_notif *noti
         listener->root = open(root, O_PATH | O_CLOEXEC);
     }
     return listener->root >= 0 &&
-           (call->path = resolve(listener, notice, shape->file, call->kind <= OPERATION_CHMOD)) &&
-           (!shape->target.path || (call->target = resolve(listener, notice, shape->target, false)));
+           (call->path =
+                resolve(listener, notice, shape->file, call->kind <= OPERATION_CHMOD, &call->missing)) &&
+           (!shape->target.path ||
+            (call->target = resolve(listener, notice, shape->target, false, &(bool){0})));
 }
 
 void listener_accept(struct listener *listener, int gate) {

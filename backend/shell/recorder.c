@@ -175,8 +175,7 @@ static void run_receiver(void *ctx) {
         const char *rule =
             r->denied_writes ? rules_find_operation(r->root, r->denied_writes, operation) : NULL;
         r->denied_by = r->denied_by ? r->denied_by : rule;
-        if (rule || !r->can_write ||
-            !(journal_wants(r->journal, operation->path) || journal_wants(r->journal, operation->target))) {
+        if (rule || !r->can_write || !journal_wants(r->journal, operation)) {
             listener_answer(&r->listener, &call, rule ? EACCES : 0);
             continue;
         }
@@ -401,6 +400,7 @@ static void record(void *ctx) {
         buf_addf(&r->recording.remarks, "A change to a file was refused, by the rule \"%s\".\n",
                  r->denied_by);
     uv_close((uv_handle_t *)&r->news, on_closed);
+    journal_settle();
 }
 
 struct recorder *recorder_start(const struct recorder_options *options, int *gate) {

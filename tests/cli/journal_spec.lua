@@ -215,6 +215,43 @@ describe("the journal", function()
     assert.same(installed, R.files(world))
   end)
 
+  it("has all of a large install before the next call changes it", function()
+    local world = R.world({ [".gitignore"] = "node_modules\n" })
+    local before = R.files(world)
+    local install = bash("echo a >a; mkdir -p node_modules/q; cd node_modules/q; seq 1100 | split -l1 -da4")
+    R.turn(world, { install, { "write", path = "node_modules/q/new", content = "x" }, bash("rm node_modules/q/x1099") })
+    rewind(world, 1)
+    assert.same(before, R.files(world))
+    R.turn(world, { install })
+    assert.equal("", sh(world, "ls $XDG_STATE_HOME/*/checkpoints/open"))
+    rewind(world, 1)
+    assert.same(before, R.files(world))
+  end)
+
+  for name, command in pairs({
+    ["an old"] = "echo new >node_modules/link",
+    ["a new"] = "mkdir node_modules/q; chmod +r node_modules/link; ln b node_modules/q/link; echo new >node_modules/q/link",
+  }) do
+    it("records a source that is written through " .. name .. " hard link in such a folder", function()
+      local world = R.world({ [".gitignore"] = "node_modules\n", a = "a", b = "b" })
+      sh(world, "mkdir node_modules; ln a node_modules/link")
+      local before = R.files(world)
+      R.turn(world, { bash(command) })
+      rewind(world, 1)
+      assert.same(before, R.files(world))
+    end)
+  end
+
+  it("keeps a removed file of such a folder safe from writes to its other names", function()
+    local world = R.world({ [".gitignore"] = "node_modules\n" })
+    sh(world, "mkdir node_modules; cd node_modules; seq 102 | split -l1; seq 9 >z; ln z ~/store")
+    local before = R.files(world)
+    R.turn(world, { bash("rm node_modules/*") })
+    sh(world, "echo patched >~/store")
+    rewind(world, 1)
+    assert.same(before, R.files(world))
+  end)
+
   it("leaves what others do in such a folder, and names what it can no longer bring back", function()
     local world = R.world({ [".gitignore"] = "node_modules\n" })
     sh(world, "mkdir -p node_modules/old; cd node_modules/old; seq 102 | split -l1")

@@ -20,6 +20,7 @@ local M = {}
 
 ---@class agent.Index
 ---@field entries agent.Entry[]
+---@field rows integer how many the buffer has
 ---@field longest integer the most bytes that any line has had
 ---@field watchers table<fun(buf: integer, change: agent.Change), true>
 
@@ -91,6 +92,11 @@ end
 
 ---@param index agent.Index
 local function update(index, buf, first, old_stop, stop)
+  local rows = vim.api.nvim_buf_line_count(buf)
+  if index.rows + stop - old_stop ~= rows then -- Neovim miscounts, as when `:s/a/\r/c` is answered with y and then a
+    old_stop, stop = index.rows, rows
+  end
+  index.rows = rows
   local entries, found = index.entries, scan(index, buf, first, stop)
   local before, through = M.locate(entries, first - 1), M.locate(entries, old_stop - 1)
   local has_entries = #found > 0 or through > before
@@ -118,15 +124,15 @@ end
 function M.of(buf)
   buf = buf == 0 and vim.api.nvim_get_current_buf() or buf
   if not indexes[buf] then
-    local index = { entries = {}, longest = 0, watchers = {} }
-    index.entries = scan(index, buf, 0, vim.api.nvim_buf_line_count(buf))
+    local index = { entries = {}, rows = vim.api.nvim_buf_line_count(buf), longest = 0, watchers = {} }
+    index.entries = scan(index, buf, 0, index.rows)
     local attached = vim.api.nvim_buf_attach(buf, false, {
       on_lines = function(_, _, _, first, old_stop, stop)
         update(index, buf, first, old_stop, stop)
       end,
       on_reload = function()
         index.entries = {}
-        update(index, buf, 0, vim.v.maxcol, vim.api.nvim_buf_line_count(buf))
+        update(index, buf, 0, index.rows, vim.api.nvim_buf_line_count(buf))
       end,
       on_detach = function()
         indexes[buf] = nil

@@ -169,29 +169,34 @@ void mentions_find(const struct session *session, const struct document *documen
             find_in(session, &document->blocks.items[i], found, missing);
 }
 
-/* `pasted`: the text is one whole paste, so that a path in it need not be that of an image. */
-static void admit_in(struct session *session, struct str text, bool pasted) {
+/* Adds the images that `text` names, and the files among `pasted`. With NULL for that, the text is itself a
+ * paste, and any file counts. */
+static void find_drops(const struct session *session, struct str text, const struct strings *pasted,
+                       struct strings *found) {
     AUTO(references_release) references words = {0};
     references_find(text, &words);
     vec_each (reference, &words) {
         struct str word = str_of(reference->word);
-        if (reference->marked || !(pasted || is_media(word.data)))
+        if (reference->marked || (pasted && !pasted->len && !is_media(word.data)))
             continue;
         AUTO_FREE char *name = str_dup(str_upto(word, file_in(session, word)));
         AUTO_FREE char *path = path_resolve(session->user_cwd, name);
-        bool is_drop = pasted ? streq(name, word.data) : is_media(path_name(path));
+        bool is_drop =
+            pasted ? is_media(path_name(path)) || strings_has(pasted, path) : streq(name, word.data);
         if (is_drop && !file_is_folder(path))
-            strings_add_once(&session->workspace.dropped, path);
+            strings_add_once(found, path);
     }
 }
 
 void mentions_admit_drops(struct session *session) {
+    AUTO_STRINGS(pasted);
+    strings_release(&session->workspace.dropped);
     if (!session->editor)
         return;
     const struct document *document = &session_parse(session)->document;
     json_each (paste, json_get(session->editor, "pastes"))
-        admit_in(session, str_of(cJSON_GetStringValue(paste)), true);
+        find_drops(session, str_of(cJSON_GetStringValue(paste)), NULL, &pasted);
     for (size_t i = document_unsent(document); i < document->blocks.len; i++)
         if (block_is(&document->blocks.items[i], ROLE_USER, BLOCK_PROSE))
-            admit_in(session, document->blocks.items[i].body, false);
+            find_drops(session, document->blocks.items[i].body, &pasted, &session->workspace.dropped);
 }

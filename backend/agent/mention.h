@@ -22,6 +22,6 @@ void mention_release(struct mention *mention);
  * NULL, and to `missing` a problem for each `@word` that looks like a path and names nothing. */
 void mentions_find(const struct session *session, const struct document *document, mentions *found,
                    struct document *missing);
-/* Lets the guard open the files that the user has dropped into the editor. It must come before anything
- * adds text that the user did not write. */
+/* Lets the guard open, until the next send, the files that the user has dropped into the text not yet sent.
+ * It must come before anything adds text that the user did not write. */
 void mentions_admit_drops(struct session *session);

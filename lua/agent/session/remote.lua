@@ -115,7 +115,7 @@ function M.request(session, method, params, callback)
       return callback(err)
     end
     local about = { session = session.buf, path = api.nvim_buf_get_name(session.buf), cwd = sessions.cwd(session) }
-    about.text, about.tools, about.editor = text, tools.definitions(), source.report()
+    about.text, about.tools, about.editor = text, tools.definitions(), source.report(session.buf)
     backend.request(method, vim.tbl_extend("force", params, about), callback)
   end)
 end

@@ -8,12 +8,23 @@ local notify = require("agent.util.notify")
 local patch = require("agent.util.patch")
 local queue = require("agent.session.queue")
 local sessions = require("agent.session")
+local source = require("agent.util.source")
 
 local api = vim.api
 
 local M = {}
 
 local NEWS = { completed = "finished", failed = "failed", setup = "could not start" }
+
+---@param session agent.Session
+---@return string text The draft and the waiting messages
+local function unsent(session)
+  local row = document.draft_row(session.buf)
+  return (row and document.text(session.buf, row, -2) or "")
+    .. table.concat(vim.tbl_map(function(message)
+      return message.text
+    end, queue.waiting(session)))
+end
 
 --- Ends a job in which a model or a tool ran.
 ---@param session agent.Session
@@ -22,6 +33,9 @@ function M.on_done(session, outcome)
   if NEWS[outcome.status] and sessions.is_open(session) and not sessions.is_visible(session) then
     local level = outcome.status == "completed" and vim.log.levels.INFO or vim.log.levels.WARN
     notify.aside(("%s: %s"):format(NEWS[outcome.status], sessions.title(session)), level)
+  end
+  if outcome.status ~= "setup" and sessions.is_open(session) then
+    source.forget_pastes(session.buf, unsent(session))
   end
   local data = { buf = session.buf, status = outcome.status, error = outcome.error }
   interrupt.absorb()

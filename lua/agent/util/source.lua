@@ -5,26 +5,34 @@ local M = {}
 
 local MAX_PASTE_BYTES = 4096
 
----@type string[]
-local pastes = {}
-
 -- A terminal pastes the path of a file that is dropped on it, in pieces or at once.
 local paste, pending = vim.paste, ""
 ---@diagnostic disable-next-line: duplicate-set-field
 vim.paste = function(lines, phase)
-  if vim.bo.filetype == "agent" then
+  if vim.b.agent_session then
     pending = ((phase <= 1 and "" or pending) .. table.concat(lines, "\n")):sub(1, MAX_PASTE_BYTES)
     local is_path = pending:find("^['\"]?[/~][^\n]*\n?$") or pending:find("^file://[^\n]*\n?$")
-    pastes[#pastes + 1] = (phase == -1 or phase == 3) and is_path and pending or nil
+    if is_path and (phase == -1 or phase == 3) then
+      vim.b.agent_pastes = vim.list_extend(vim.b.agent_pastes or {}, { vim.trim(pending) })
+    end
   end
   return paste(lines, phase)
+end
+
+--- A paste is consent to attach its file only for the message that it went into.
+---@param buf integer
+---@param unsent string All that is still to be sent
+function M.forget_pastes(buf, unsent)
+  vim.b[buf].agent_pastes = vim.tbl_filter(function(path)
+    return unsent:find(path, 1, true) ~= nil
+  end, vim.b[buf].agent_pastes or {})
 end
 
 ---@param buf integer
 ---@return boolean
 function M.is_source(buf)
   local name = api.nvim_buf_get_name(buf)
-  return vim.bo[buf].buftype == "" and vim.bo[buf].filetype ~= "agent" and not name:find("^%a[%w+.-]*://")
+  return vim.bo[buf].buftype == "" and not vim.b[buf].agent_session and not name:find("^%a[%w+.-]*://")
 end
 
 --- Of the buffers that `wanted` accepts, the one that the user was last in: in a window, or else hidden.
@@ -46,10 +54,11 @@ function M.latest(wanted)
 end
 
 --- The protocol's `editor`.
+---@param session_buf integer
 ---@return table
-function M.report()
+function M.report(session_buf)
   local buf, line = M.latest(M.is_source)
-  return { path = buf and api.nvim_buf_get_name(buf):match(".+"), line = line, pastes = pastes }
+  return { path = buf and api.nvim_buf_get_name(buf):match(".+"), line = line, pastes = vim.b[session_buf].agent_pastes }
 end
 
 --- A diagnostic without its file.

@@ -1,5 +1,7 @@
 #include "changes/hunks.h"
 
+#include "base/file.h"
+#include "base/path.h"
 #include "base/utf8.h"
 #include "changes/formatting.h"
 #include "changes/repository.h"
@@ -84,6 +86,34 @@ void hunk_reject(struct plan_file *file, const struct hunk *hunk) {
     buf_move(&file->goal.bytes, &text);
     file->goal.mode = file->now.mode;
     file->goal.modified_ns = 0;
+}
+
+static struct path read_rejections(const char *turn, struct buf *lines) {
+    AUTO_FREE char *folder = checkpoint_path("turns", turn);
+    struct path path = path_format("%s/rejected", folder);
+    file_read(path.text, MAX_VERSION_BYTES, lines, NULL);
+    return path;
+}
+
+void rejection_add(const struct strings *turns, const char *id) {
+    vec_each (turn, turns) {
+        AUTO_BUF(lines);
+        struct path path = read_rejections(*turn, &lines);
+        buf_addf(&lines, "%s\n", id);
+        file_write_resolved(path.text, buf_str(&lines), PRIVATE_FILE, NULL);
+    }
+}
+
+void rejections_find(const struct strings *turns, struct strings *ids) {
+    vec_each (turn, turns) {
+        AUTO_BUF(lines);
+        read_rejections(*turn, &lines);
+        str_each (line, buf_str(&lines), '\n') {
+            AUTO_FREE char *id = str_dup(line);
+            if (checkpoint_exists(id))
+                strings_add_once(ids, id);
+        }
+    }
 }
 
 void hunk_summarize(struct buf *out, const struct hunk *hunk) {

@@ -23,6 +23,12 @@ bool hunk_find(const struct plan_file *file, const char *id, size_t row, struct 
 /* Changes the file's goal to taking out just this hunk, which is then invalid. */
 void hunk_reject(struct plan_file *file, const struct hunk *hunk);
 
+/* A turn that is made again leaves out the hunks that were rejected from it. A rejection is a checkpoint of
+ * its own, and stands unless that is rewound. Each turn that was under review lists its id. */
+void rejection_add(const struct strings *turns, const char *id);
+/* Adds those of `turns` that are still stored. */
+void rejections_find(const struct strings *turns, struct strings *ids);
+
 /* One line for a list. */
 void hunk_summarize(struct buf *out, const struct hunk *hunk);
 /* Its lines, each behind `-` or `+`, without a last newline. */

@@ -12,7 +12,8 @@
 struct step {
     const struct change_record *first, *last;
     const struct kept *from, *to;
-    size_t file; /* its index in the plan */
+    size_t file;    /* its index in the plan */
+    bool rejection; /* its hunk may be of a turn that is not made again, so it never conflicts */
 };
 
 typedef VEC(struct step) steps;
@@ -179,11 +180,11 @@ static void add_step(steps *all, size_t file, const struct change_record *record
     const struct kept *from = back ? &record->after : &record->before,
                       *to = back ? &record->before : &record->after;
     struct step *last = vec_last(all);
-    if (last && last->file == file && kept_equal(last->to, from)) {
+    if (last && last->file == file && !last->rejection && kept_equal(last->to, from)) {
         last->last = record;
         last->to = to;
     } else {
-        vec_push(all, (struct step){record, record, from, to, file});
+        vec_push(all, (struct step){record, record, from, to, .file = file});
     }
 }
 
@@ -199,7 +200,8 @@ static void point_to_copy(struct plan_file *file, const struct step *step) {
 
 /* `records` are the `count` of one path, oldest first. */
 static bool add_path(struct plan *plan, const struct change_record *records, size_t count,
-                     const struct strings *back, steps *all, struct error *err) {
+                     const struct strings *back, const struct strings *rejections, steps *all,
+                     struct error *err) {
     struct plan_file *file = add_file(plan, records->path);
     size_t index = plan->files.len - 1, first = all->len;
     file->bulk = true;
@@ -210,9 +212,18 @@ static bool add_path(struct plan *plan, const struct change_record *records, siz
         if (!records[i].gap && !is_echo(records, i) && strings_has(back, records[i].turn))
             add_step(all, index, &records[i], true);
     }
-    for (size_t i = 0; i < count; i++)
-        if (!records[i].gap && !is_echo(records, i) && !strings_has(back, records[i].turn))
-            add_step(all, index, &records[i], false);
+    bool is_remade = false;
+    for (size_t i = 0; i < count; i++) {
+        const struct change_record *record = &records[i];
+        if (record->gap || is_echo(records, i) || strings_has(back, record->turn))
+            continue;
+        if (!strings_has(rejections, record->turn)) {
+            add_step(all, index, record, false);
+            is_remade = true;
+        } else if (is_remade && !checkpoint_is_rewound(record->turn)) {
+            vec_push(all, (struct step){record, record, &record->before, &record->after, index, true});
+        }
+    }
     file->only_removed =
         count == 1 && records->call && !records->after.mode && strings_has(back, records->turn);
     const struct kept *latest = all->len > first ? all->items[first].from : NULL;
@@ -225,7 +236,10 @@ static bool add_path(struct plan *plan, const struct change_record *records, siz
         if ((!step->from->bare && !checkpoint_load(step->first->turn, step->from, &from, err)) ||
             !checkpoint_load(step->last->turn, step->to, &to, err))
             return false;
-        merge(plan, file, &from, &to);
+        if (step->rejection)
+            version_merge(&file->goal, &from, &to);
+        else
+            merge(plan, file, &from, &to);
         point_to_copy(file, step);
     }
     return true;
@@ -332,13 +346,16 @@ bool plan_turns(struct plan *plan, const struct strings *back, const struct stri
                 struct error *err) {
     AUTO(change_records_release) change_records records = {0};
     steps all = {0};
-    bool whole = read_all(plan, back, &records, err) && read_all(plan, forward, &records, err);
+    AUTO_STRINGS(rejections);
+    rejections_find(forward, &rejections);
+    bool whole = read_all(plan, back, &records, err) && read_all(plan, forward, &records, err) &&
+                 read_all(plan, &rejections, &records, err);
     change_records_sort(&records);
     for (size_t first = 0, end = 0; whole && first < records.len; first = end) {
         const struct change_record *record = &records.items[first];
         while (end < records.len && streq(records.items[end].path, record->path))
             end++;
-        whole = add_path(plan, record, end - first, back, &all, err);
+        whole = add_path(plan, record, end - first, back, &rejections, &all, err);
     }
     plan_finish(plan);
     while (whole && !plan->lenient && hold_last_copies(plan, &all, &records))

@@ -3,6 +3,7 @@
 #include "base/data.h"
 #include "base/path.h"
 #include "base/utf8.h"
+#include "changes/hunks.h"
 #include "changes/preview.h"
 #include "changes/repository.h"
 #include "document/writer.h"
@@ -87,6 +88,19 @@ static bool confirm(struct move *move, const char *reason) {
     return plan(move);
 }
 
+/* A rejection of the turns that go no longer stands if its hunk is back, however the user did that. */
+static void check_rejections(const struct restore *leaving) {
+    AUTO_STRINGS(rejections);
+    rejections_find(&leaving->back, &rejections);
+    vec_each (id, &rejections) {
+        AUTO(restore_release)
+        struct restore undo = {leaving->host, .guard = leaving->guard, .plan = {.lenient = true}};
+        strings_add(&undo.back, *id);
+        if (restore_plan(&undo) && undo.plan.files.len)
+            checkpoint_set_rewound(*id, !plan_changes(undo.plan.files.items));
+    }
+}
+
 static bool apply(struct move *move) {
     struct session *session = move->task->session;
     struct workspace *workspace = &session->workspace;
@@ -110,6 +124,7 @@ bool move_make(struct move *move, enum move_asking asking, const char *reason) {
     move->restore.plan.with_bulk = true;
     move->restore.host = move->task->session->workspace.host;
     move->restore.guard = &move->task->session->workspace.guard;
+    check_rejections(&move->restore);
     if (plan(move) && confirm(move, reason) && apply(move))
         return true;
     if (asking != MOVE_OFFERED && move->restore.error.kind)

@@ -176,6 +176,8 @@ static cJSON *reject(struct exchange *exchange, struct session *session) {
     *err = review.restore.error;
     if (file->obstacle)
         error_set(err, ERROR_FAILED, "%s: %s", file->path, file->obstacle);
+    if (!err->kind)
+        rejection_add(&review.restore.back, review.restore.id.text);
     if (!review.restore.error.kind)
         ledger_set_rewind(review.store, json_object("id", json_string(review.restore.id.text)), NULL);
     return review.result;

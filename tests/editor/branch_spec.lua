@@ -206,3 +206,40 @@ describe(":AgentBranch", function()
     assert.equal(1, editor:lua("return vim.fn.tabpagenr('$')"))
   end)
 end)
+
+describe("a rejected hunk", function()
+  local WHOLE, PART = "TOP\n2\n3\n4\nEND\n", "top\n2\n3\n4\nEND\n"
+  local AFTERWARDS = {
+    { "stays out when its branch comes back", "", PART },
+    { "comes back with its branch if the rejection was undone", ":AgentRewind!<CR>", WHOLE },
+    { "comes back with its branch if the user put it back", "<C-w>tu:write<CR>", WHOLE },
+  }
+  for _, case in ipairs(AFTERWARDS) do
+    local name, keys, expected = unpack(case)
+    it(name, function()
+      local world = R.world({ ["a.txt"] = "top\n2\n3\n4\nend\n" })
+      local editor = world:editor({ args = { "a.txt" }, height = 50 }):keys(":Agent<CR><Esc>")
+      local function holds(text)
+        editor:wait(function()
+          return world:read("a.txt") == text and editor:text(1) .. "\n" == text
+        end, text)
+      end
+      world.provider:script({ "No.", S.call("bash", { command = "sed -i 's/[a-z]/\\U&/g' a.txt" }), "Done." })
+      editor:keys("AShout<C-s>"):wait_turn()
+      editor:keys(":AgentRetry<CR>"):wait_turn()
+      editor:keys(":AgentReview<CR>"):wait_screen("a.txt|5")
+      editor:keys("r"):wait_screen("I rejected")
+      holds(PART)
+      editor:keys(":cclose<CR>" .. keys)
+      if keys:find("Rewind") then
+        editor:wait_screen("Undo the last rewind?")
+        editor:keys("<CR>"):wait_screen("Undone")
+      end
+      holds(expected)
+      editor:keys("<C-w>b[b"):wait_screen("Switched")
+      holds("top\n2\n3\n4\nend\n")
+      editor:keys("]b"):wait_text("Done.")
+      holds(expected)
+    end)
+  end
+end)

@@ -2,7 +2,7 @@
 local buf = vim.api.nvim_get_current_buf()
 
 vim.bo.modeline = false
-vim.b.agent_session = true -- the filetype may become "markdown"
+vim.b.is_agent_session = true -- the filetype may become "markdown"
 require("agent.view").attach(buf)
 
 if vim.bo.buftype == "" and not vim.api.nvim_buf_get_name(buf):find("^%a[%w+.-]*://") then -- else it is a preview

@@ -9,7 +9,7 @@ local MAX_PASTE_BYTES = 4096
 local paste, pending = vim.paste, ""
 ---@diagnostic disable-next-line: duplicate-set-field
 vim.paste = function(lines, phase)
-  if vim.b.agent_session then
+  if vim.b.is_agent_session then
     pending = ((phase <= 1 and "" or pending) .. table.concat(lines, "\n")):sub(1, MAX_PASTE_BYTES)
     local is_path = pending:find("^['\"]?[/~][^\n]*\n?$") or pending:find("^file://[^\n]*\n?$")
     if is_path and (phase == -1 or phase == 3) then
@@ -32,7 +32,7 @@ end
 ---@return boolean
 function M.is_source(buf)
   local name = api.nvim_buf_get_name(buf)
-  return vim.bo[buf].buftype == "" and not vim.b[buf].agent_session and not name:find("^%a[%w+.-]*://")
+  return vim.bo[buf].buftype == "" and not vim.b[buf].is_agent_session and not name:find("^%a[%w+.-]*://")
 end
 
 --- Of the buffers that `wanted` accepts, the one that the user was last in: in a window, or else hidden.

@@ -3,8 +3,8 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/utf8.h"
-
 #include "config/paths.h"
+
 #include <ctype.h>
 
 enum {

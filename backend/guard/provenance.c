@@ -1,9 +1,9 @@
 #include "guard/provenance.h"
 
 #include "base/file.h"
+#include "base/path.h"
 #include "config/paths.h"
 
-#include "base/path.h"
 #include <sys/stat.h>
 
 enum {

@@ -1,11 +1,11 @@
 #include "guard/rules.h"
 
+#include "base/data.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "guard/command_line.h"
 #include "guard/places.h"
 
-#include "base/data.h"
 #include <fnmatch.h>
 
 enum {

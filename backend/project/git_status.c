@@ -7,9 +7,9 @@
 #include "io/work.h"
 #include "project/git_index.h"
 #include "project/git_objects.h"
+#include "project/git_run.h"
 #include "project/walk.h"
 
-#include "project/git_run.h"
 #include <fcntl.h>
 #include <limits.h>
 #include <stdatomic.h>

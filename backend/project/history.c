@@ -4,9 +4,9 @@
 #include "base/path.h"
 #include "config/gitconfig.h"
 #include "guard/provenance.h"
+#include "project/git_run.h"
 #include "project/survey.h"
 
-#include "project/git_run.h"
 #include <stdio.h>
 
 #define DELETED "none"

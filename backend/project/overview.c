@@ -3,9 +3,9 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/utf8.h"
-
 #include "io/fiber.h"
 #include "project/git_status.h"
+
 #include <fcntl.h>
 #include <time.h>
 

@@ -6,6 +6,7 @@
 #include "guard/secrets.h"
 #include "io/fiber.h"
 #include "io/search_path.h"
+
 #include <fcntl.h>
 #include <sys/stat.h>
 

@@ -7,8 +7,8 @@
 #include "guard/places.h"
 #include "guard/provenance.h"
 #include "project/git_index.h"
-
 #include "project/git_run.h"
+
 #include <sys/stat.h>
 
 enum {

@@ -7,6 +7,7 @@
  *   checkpoints/turns/ID/session        the store of the session that made it
  *   checkpoints/turns/ID/root           where the project then was
  *   checkpoints/turns/ID/rewound        there while its changes are taken out
+ *   checkpoints/turns/ID/rejected       the IDs of the rejections of its hunks, one a line; see hunks.h
  *   checkpoints/bulk/ID/HASH            the bytes of bare versions, apart so that they crowd out no others
  *   checkpoints/open/NAME               what a running command has begun
  *   checkpoints/packs/HASH              the scan's copy of a project's files

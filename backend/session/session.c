@@ -112,7 +112,15 @@ static void update_mode(struct session *session) {
         update_mode(*child);
 }
 
+static void stop_writers(struct session *session) {
+    shell_stop_writers(&session->workspace);
+    vec_each (child, &session->children)
+        stop_writers(*child);
+}
+
 void session_choose_mode(struct session *session, enum approval_mode mode) {
+    if (mode == MODE_READ_ONLY && workspace_mode_in(session->choices, MODE_AUTO) != mode)
+        stop_writers(session);
     json_set(session->choices, "approval", json_string(approval_mode_name(mode)));
     update_mode(session);
 }

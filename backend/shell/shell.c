@@ -441,6 +441,17 @@ void shell_follow_turn(struct workspace *workspace) {
             recorder_follow(workspace->shell->commands.items[i]->recorder);
 }
 
+void shell_stop_writers(struct workspace *workspace) {
+    for (size_t i = 0; workspace->shell && i < workspace->shell->commands.len; i++) {
+        struct shell_command *c = workspace->shell->commands.items[i];
+        if (c->run && !c->request.is_hook && !c->result.stopped) {
+            buf_add_line(&c->shell->news, "%s was stopped, as the user chose read-only mode.",
+                         c->request.job ? c->request.job : "The command");
+            shell_stop(c);
+        }
+    }
+}
+
 void shell_close(struct workspace *workspace) {
     struct shell *shell = workspace->shell;
     if (!shell)

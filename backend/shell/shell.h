@@ -7,6 +7,8 @@
 void shell_warm_up(struct workspace *workspace);
 /* What background jobs change from now on belongs to the current turn. */
 void shell_follow_turn(struct workspace *workspace);
+/* Stops the model's commands and jobs, and tells it that the user has chosen read-only mode. */
+void shell_stop_writers(struct workspace *workspace);
 /* Ends the sandbox and its background jobs, and forgets the workspace; no call may be running. The handles
  * close on the loop. Safe if there is no shell. */
 void shell_close(struct workspace *workspace);

@@ -1,3 +1,4 @@
+local Backend = require("support.backend")
 local World = require("support.world")
 local http = require("support.http")
 local scripted = require("support.scripted")
@@ -123,6 +124,25 @@ describe("a job", function()
     })
     world:run({ "run", "--script", world:write("~/script", ('{"prompt":"Go."}\n'):rep(2)) })
     contains(world.provider:last().results[2].text, "next\njob-1 has ended. Killed with its sandbox")
+  end)
+
+  it("stops as soon as the user chooses read-only mode, and so does a command", function()
+    local world = World.new()
+    world.provider:script({
+      scripted.call("bash", { command = "sleep 600", background = true }),
+      scripted.call("bash", { command = "touch begun; sleep 600" }),
+      "Done.",
+    })
+    local backend = Backend.start(world)
+    local turn = backend:begin("turn/send", backend:document("# @user\n\nGo."))
+    backend:wait(function()
+      return world:read("begun")
+    end, "the command")
+    backend:notify("session/mode", { session = 1, mode = "read-only" })
+    backend:finish(turn)
+    local result = world.provider:last().results[2].text
+    contains(result, "job-1 was stopped, as the user chose read-only mode.")
+    contains(result, "The command was stopped")
   end)
 end)
 

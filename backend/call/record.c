@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "changes/scan.h"
+#include "io/fiber.h"
 
 static struct call *delegator_of(const struct workspace *workspace) {
     return workspace->isolated ? NULL : workspace->parent;
@@ -45,12 +46,22 @@ static bool commit(struct call *call, struct checkpoint *checkpoint, struct erro
            error_set(err, ERROR_FAILED, "nothing was changed, as it could not be rewound: %s", err->message);
 }
 
-bool record_plan(struct call *call, const struct plan *plan, struct error *err) {
+struct keeping {
+    const struct plan *plan;
     struct checkpoint checkpoint;
-    if (!begin(call, &checkpoint))
+};
+
+static void keep_plan(void *ctx) {
+    struct keeping *keeping = ctx;
+    plan_keep(keeping->plan, &keeping->checkpoint);
+}
+
+bool record_plan(struct call *call, const struct plan *plan, struct error *err) {
+    struct keeping keeping = {.plan = plan};
+    if (!begin(call, &keeping.checkpoint))
         return true;
-    plan_keep(plan, &checkpoint);
-    return commit(call, &checkpoint, err);
+    fiber_work(keep_plan, &keeping);
+    return commit(call, &keeping.checkpoint, err);
 }
 
 static void add_missing_folders(struct checkpoint *checkpoint, const char *path) {

@@ -12,6 +12,7 @@ void record_mark(struct call *call);
 
 /* These two come just before the change, which must not be made if they fail. */
 
+/* It waits. */
 bool record_plan(struct call *call, const struct plan *plan, struct error *err);
 /* For a tool that writes `after` to its target. `before` is NULL if it creates the file. */
 bool record_write(struct call *call, const struct str *before, struct str after, struct error *err);

@@ -13,7 +13,8 @@
 
 enum {
     ID_DIGITS = 10,
-    EXCERPT_BYTES = 120
+    EXCERPT_BYTES = 120,
+    PIECE_BYTES = 512 << 10
 };
 
 struct branches {
@@ -81,6 +82,23 @@ static void take_entries(struct branches *tree, struct str added) {
     }
 }
 
+static bool read_piece(int fd, struct extent piece, struct buf *out) {
+    bool whole = pread(fd, buf_reserve(out, piece.len), piece.len, piece.at) == (ssize_t)piece.len;
+    buf_set_len(out, out->len + (whole ? piece.len : 0));
+    return whole;
+}
+
+/* In pieces, as the file has all that was ever said. They grow until an entry fits. */
+static void read_entries(struct branches *tree, int fd) {
+    AUTO_BUF(piece);
+    for (off_t size = lseek(fd, 0, SEEK_END), at = tree->read, end = at; end < size; at = tree->read) {
+        end = LESSER(size, 2 * end - at + PIECE_BYTES);
+        buf_clear(&piece);
+        read_piece(fd, (struct extent){at, (size_t)(end - at)}, &piece);
+        take_entries(tree, buf_str(&piece));
+    }
+}
+
 /* With what any process has added since the last time. */
 static struct branches *tree_of(struct session *session) {
     AUTO_FREE char *path = path_join(session->workspace.store.folder, BRANCHES_FILE);
@@ -91,11 +109,7 @@ static struct branches *tree_of(struct session *session) {
         map_put(&session->branches->by_id, "", &session->branches->root);
     }
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    AUTO_BUF(added);
-    if (fd >= 0 && lseek(fd, 0, SEEK_END) > session->branches->read &&
-        lseek(fd, session->branches->read, SEEK_SET) >= 0)
-        file_read_fd(fd, path, SIZE_MAX / 2, &added, NULL);
-    take_entries(session->branches, buf_str(&added));
+    read_entries(session->branches, fd);
     return session->branches;
 }
 
@@ -147,12 +161,6 @@ void node_turns(const struct node *node, const struct node *ancestor, struct str
     for (size_t i = 0; between[i]; i++)
         json_each (turn, json_get(between[i]->record, "turns"))
             strings_add(turns, cJSON_GetStringValue(turn));
-}
-
-static bool read_piece(int fd, struct extent piece, struct buf *out) {
-    bool whole = pread(fd, buf_reserve(out, piece.len), piece.len, piece.at) == (ssize_t)piece.len;
-    buf_set_len(out, out->len + (whole ? piece.len : 0));
-    return whole;
 }
 
 bool branches_read(struct session *session, const struct node *node, const struct node *ancestor,

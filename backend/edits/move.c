@@ -245,7 +245,8 @@ void move_report(const struct move *move, const char *verb, const char *ending) 
             buf_addf(&message, ", %zu left alone", counts.left);
     }
     buf_adds(&message, ending);
-    task->halted = STATUS_COMPLETED; /* it is too late to stop */
+    task->halted = STATUS_COMPLETED;
+    task->is_past_stopping = true;
     preview_list(&task->reply, &move->restore.plan, task->session->workspace.cwd);
     json_set_all(task->details, "left", json_number((double)counts.left), "message",
                  json_take_text(&message));

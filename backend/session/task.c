@@ -79,7 +79,7 @@ void *task_wait(struct task *task, callback_fn *cancel, void *handle) {
 
 void task_cancel(struct session *session) {
     struct task *task = session->task;
-    if (!task)
+    if (!task || task->is_past_stopping)
         return;
     task_halt(task, STATUS_CANCELLED, NULL);
     if (task->cancel)

@@ -36,8 +36,9 @@ struct task {
     cJSON *details; /* an object: more members for the report */
 
     enum status halted;
-    bool sent;           /* the text has gone to a model as it stands */
-    callback_fn *cancel; /* the one slot for what it waits on */
+    bool is_past_stopping; /* its work is done, and only saving is left */
+    bool sent;             /* the text has gone to a model as it stands */
+    callback_fn *cancel;   /* the one slot for what it waits on */
     void *handle;
     struct approval approval;
     struct turn_lock lock;

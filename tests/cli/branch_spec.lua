@@ -220,6 +220,33 @@ describe("nvim-agent branch", function()
     S.contains(branch(world, "switch", ends(world)[1].id).stderr, "no longer stored")
     assert.equal(old[1], R.text(world))
   end)
+
+  it("is read back whole, however long a reply is", function()
+    local world = two_turns()
+    R.set_text(world, S.replace(R.text(world), "Did one.", ("A line.\n"):rep(250000) .. "End."))
+    local old = R.text(world)
+    R.rewind(world, 1)
+    branch(world, "switch", ends(world)[1].id)
+    assert.is_true(old == R.text(world))
+  end)
+end)
+
+describe("a stop that comes once the files are back", function()
+  it("does not make the rewind count as cancelled", function()
+    local world = R.world({})
+    world.provider:script({ S.call("write", { path = "new.txt", content = "new\n" }), "Written." })
+    local backend = Backend.start(world)
+    local text = backend:send("# @user\n\nWrite")
+    function backend.answers.approve()
+      return { decision = "run" }
+    end
+    function backend.answers.save()
+      backend:notify("turn/stop", { session = 1 })
+      return vim.empty_dict()
+    end
+    local _, result = backend:send(text, "session/rewind", { line = select(2, text:gsub("\n", "")) })
+    assert.same({ "completed", false }, { result.status, world:exists("new.txt") })
+  end)
 end)
 
 describe("looking at a session while its reply streams", function()

@@ -11,6 +11,7 @@
 #include "io/work.h"
 #include "project/walk.h"
 
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <uv.h>
 
@@ -276,20 +277,30 @@ static bool is_recent(const struct tree *tree, const char *path, const struct st
                                   : !file_time_is_before(changed_ns, tree->touched_ns);
 }
 
-static void search_path(struct search *search, const char *path) {
+/* Returns whether to look into it. */
+static bool search_at(struct search *search, int folder, const char *name, const char *path) {
+    const struct tree *tree = search->tree;
     struct stat info;
-    if (search->found || is_extra(search->tree, path) || path_is_session(path) ||
-        streq(path, search->tree->state) || lstat(path, &info) < 0)
-        return;
-    if (++search->names > MAX_NAMES || is_recent(search->tree, path, &info))
+    if (is_extra(tree, path) || path_is_session(path) || streq(path, tree->state) ||
+        fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    if (++search->names > MAX_NAMES || is_recent(tree, path, &info))
         search->found = true;
-    file_each (child, S_ISDIR(info.st_mode) ? path : NULL)
-        search_path(search, child.path);
+    return S_ISDIR(info.st_mode);
+}
+
+static bool search_entry(void *ctx, const struct walk_entry *entry) {
+    struct search *search = ctx;
+    if (search_at(search, entry->folder, entry->name, entry->path))
+        walk_into(entry, IGNORE_ALL);
+    return !search->found;
 }
 
 static void search_one(void *ctx, size_t index) {
     struct search *search = ctx;
-    search_path(search, search->paths.items[index]);
+    AUTO(ignore_release) struct ignore ignore = {.root = search->paths.items[index]};
+    if (!search->found && search_at(search, AT_FDCWD, ignore.root, ignore.root))
+        walk_project(&ignore, search_entry, search);
 }
 
 static bool changed_within(const struct tree *tree, const char *folder) {

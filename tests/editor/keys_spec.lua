@@ -66,6 +66,18 @@ describe("the default keys", function()
     assert.is_false(world:exists("log"))
   end)
 
+  it("work as the fallback of a plugin that maps over them, as blink.cmp does, and leave its map", function()
+    local editor = World.new({ files = { ["b.txt"] = "" } }):editor():keys(":Agent<CR>")
+    editor:lua(function()
+      vim.keymap.set("i", "<C-f>", vim.fn.maparg("<C-f>", "i", false, true).callback, { buffer = true, expr = true })
+      vim.ui.select = function(items, _, choose)
+        choose(items[1])
+      end
+    end)
+    editor:keys("i<C-f>"):wait_text("@b.txt")
+    editor:keys("<C-f>"):wait_text("@b.txt @b.txt")
+  end)
+
   it("leave CTRL-I and Insert mode's CTRL-T alone, and are all off with keys = false", function()
     local keys = own_keys(World.new():editor():keys(":Agent<CR>"))
     assert.is_true(vim.list_contains(keys, "n]a"))

@@ -98,7 +98,8 @@ local function map_here(key, run)
   for _, binding in ipairs(bindings(key.name)) do
     local mode, lhs = binding.mode, binding.lhs
     local function press()
-      if binding.is_default and rival(mode, lhs) then
+      local is_fallback = not by_desc[vim.fn.maparg(lhs, mode, false, true).desc] -- of a map over ours, as blink.cmp's
+      if binding.is_default and not is_fallback and rival(mode, lhs) then
         unset[mode .. lhs] = true
         api.nvim_buf_del_keymap(0, mode, lhs)
         return "<Ignore>" .. lhs

@@ -77,7 +77,7 @@ function M.conversation(provider, texts)
   for number, text in ipairs(texts) do
     local role = number % 2 == 1 and "user" or provider.api == "gemini" and "model" or "assistant"
     list[number] = provider.api == "gemini" and { role = role, parts = { { text = text } } }
-      or { role = role, content = text }
+      or { type = provider.api == "openai-responses" and "message" or nil, role = role, content = text }
   end
   if provider.api == "gemini" then
     return { contents = list }

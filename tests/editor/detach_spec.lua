@@ -38,6 +38,18 @@ describe("a reply that streams in", function()
     end)
   end
 
+  it("keeps its mark through a save that you cause", function()
+    local world = World.new({ script = { { text = { "One", Provider.gate() } } } })
+    local editor = world:editor():keys(":Agent Go<CR>")
+    wait_file(world, MARK)
+    editor:lua([[vim.api.nvim_buf_set_lines(0, -1, -1, true, { "my draft" }) vim.cmd.doautocmd("FocusLost")]])
+    local first_with_draft = World.wait(function()
+      local text = world:session()
+      return text:find("my draft", 1, true) and text
+    end, "the draft in the file")
+    assert.is_truthy(first_with_draft:find(MARK, 1, true))
+  end)
+
   it("is added to the file in place, and the mark goes when it ends", function()
     local gates = { Provider.gate(), Provider.gate(), Provider.gate() }
     local world =

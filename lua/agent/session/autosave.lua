@@ -21,6 +21,12 @@ M.INTERRUPTED =
 local STREAM_INTERVAL_MS = 600
 local ENDINGS = { unix = "\n", dos = "\r\n", mac = "\r" }
 
+---@param session agent.Session
+---@return boolean
+local function is_replying(session)
+  return session.job ~= nil and session.job.method == "turn/send" and session.job.stream:has_reply()
+end
+
 --- The buffer's lines, and the undelivered messages at the end of the draft: after a crash they are found there.
 ---@param session agent.Session
 ---@param first integer The row to start at
@@ -28,9 +34,8 @@ local ENDINGS = { unix = "\n", dos = "\r\n", mac = "\r" }
 ---@return string[]
 local function lines_to_save(session, first, interrupted)
   local lines, waiting = api.nvim_buf_get_lines(session.buf, first, -1, true), queue.waiting(session)
-  local stream = interrupted and session.job and session.job.method == "turn/send" and session.job.stream
-  for i, line in ipairs(stream and stream:has_reply() and { "", unpack(M.INTERRUPTED) } or {}) do
-    table.insert(lines, assert(stream):position()[1] - first + 1 + i, line)
+  for i, line in ipairs(interrupted and is_replying(session) and { "", unpack(M.INTERRUPTED) } or {}) do
+    table.insert(lines, session.job.stream:position()[1] - first + 1 + i, line)
   end
   if #waiting > 0 and not document.draft_row(session.buf) then
     vim.list_extend(lines, { "", document.EMPTY_DRAFT[1] })
@@ -103,7 +108,10 @@ end
 local function stage(session, interrupted)
   local buf = session.buf
   local path = api.nvim_buf_get_name(buf)
-  if not vim.bo[buf].modified and not (interrupted and session.job) then
+  if interrupted and is_replying(session) then
+    vim.bo[buf].modified = true
+  end
+  if not vim.bo[buf].modified then
     return nil
   elseif not session.stamp and document.anchor_row(buf) < 0 and #queue.waiting(session) == 0 then
     vim.bo[buf].modified = false -- a session that was never used leaves no file
@@ -127,10 +135,13 @@ end
 
 --- Changes with all that is saved.
 ---@param session agent.Session
+---@param interrupted? boolean
 ---@return string
-local function revision(session)
+local function revision(session, interrupted)
   local has_scratch = session.scratch and api.nvim_buf_is_valid(session.scratch)
-  return ("%d %d"):format(vim.b[session.buf].changedtick, has_scratch and vim.b[session.scratch].changedtick or 0)
+  local scratch_tick = has_scratch and vim.b[session.scratch].changedtick or 0
+  local mark = interrupted and is_replying(session) and "marked" or ""
+  return ("%d %d %s"):format(vim.b[session.buf].changedtick, scratch_tick, mark)
 end
 
 ---@param session agent.Session
@@ -174,7 +185,7 @@ end
 function M.save_now(session, interrupted)
   local staged, err = stage(session, interrupted)
   if staged then
-    err = commit(session, staged, revision(session), select(2, vim.uv.fs_fsync(staged.fd)))
+    err = commit(session, staged, revision(session, interrupted), select(2, vim.uv.fs_fsync(staged.fd)))
   end
   report(session, err)
 end
@@ -182,24 +193,32 @@ end
 --- Saves without waiting for the disk.
 ---@param session agent.Session
 ---@param callback? fun(err: string?) Runs once the present text is in the file, which may be at once
-function M.save(session, callback)
+---@param interrupted? boolean
+function M.save(session, callback, interrupted)
   callback = callback or function() end
-  local staged, err = stage(session)
+  local staged, err = stage(session, interrupted)
   if not staged then
     return callback(report(session, err))
   end
-  local tick, stamp, name = revision(session), session.stamp, api.nvim_buf_get_name(session.buf)
+  local tick, stamp, name = revision(session, interrupted), session.stamp, api.nvim_buf_get_name(session.buf)
   local function on_synced(sync_error)
     if not sessions.is_open(session) then
       file.discard(staged)
       return callback("the session was closed")
     elseif stamp ~= session.stamp or name ~= api.nvim_buf_get_name(session.buf) or not vim.bo[session.buf].modified then
       file.discard(staged) -- another save, a `:write` or a reload came in between
-      return M.save(session, callback)
+      return M.save(session, callback, interrupted)
     end
     callback(report(session, commit(session, staged, tick, sync_error)))
   end
   vim.uv.fs_fsync(staged.fd, lock.schedule_wrap(on_synced))
+end
+
+--- The same at any moment of a turn, so a reply that streams in keeps its mark.
+---@param session agent.Session
+---@param callback? fun(err: string?)
+function M.save_meanwhile(session, callback)
+  M.save(session, callback, session.state.activity ~= "tools")
 end
 
 --- Writes the rows from `first` on over the file's end, with the reply marked as interrupted. The file must hold the
@@ -245,12 +264,9 @@ function M.follow_stream(session, job)
     elseif same_above > history and format == format_now and save_end(session, math.min(same_above, anchor)) then
       same_above, version = anchor, vim.b[buf].changedtick .. session.stamp
     elseif job.stream:has_reply() then
-      is_saving, same_above, options.modified = true, anchor, true
-      M.save(session, function(err)
+      is_saving, same_above = true, anchor
+      M.save_meanwhile(session, function(err)
         is_saving, format = false, not err and options.fileformat .. tostring(options.bomb) == format_now and format_now
-        if format and session.job == job and same_above > history then -- this adds the mark
-          save_end(session, same_above)
-        end
       end)
     end
   end

@@ -53,7 +53,7 @@ local function follow_life(session)
     require("agent.session.follow").watch(session)
   end)
   on({ "BufLeave", "FocusLost" }, function()
-    require("agent.session.autosave").save(session)
+    require("agent.session.autosave").save_meanwhile(session)
   end)
   on({ "BufReadPost", "BufWritePost" }, function(_, event)
     if event.match == api.nvim_buf_get_name(session.buf) then

@@ -120,7 +120,7 @@ function M.watch(session)
   local edits = { timer = assert(vim.uv.new_timer()) }
   edits.on_pause = vim.schedule_wrap(function()
     if sessions.is_open(session) then -- saving and checking each take the whole text, so keys get a turn in between
-      require("agent.session.autosave").save(session, function()
+      require("agent.session.autosave").save_meanwhile(session, function()
         review_edits(session)
       end)
     end

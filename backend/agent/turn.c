@@ -103,6 +103,7 @@ void turn_run(struct task *task, struct branch_point point) {
         else
             step->prepare(task);
     }
+    turn.session->workspace.turn_id = NULL; /* also if no reply began, as the id is on this stack */
     verify_release(&turn.verification);
 }
 

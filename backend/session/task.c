@@ -210,7 +210,6 @@ void task_end(struct task *task) {
     visited_release(&session->workspace.visited);
     asides_abandon(session, "opinion");
     session_tell_activity(session, "idle");
-    session->workspace.turn_id = NULL;
     session->task = NULL;
     if (session->closed)
         session_close(session);

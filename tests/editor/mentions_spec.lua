@@ -47,6 +47,16 @@ describe("a send", function()
     assert.equal(1, #world.provider:last().images)
   end)
 
+  it("attaches a file that the plugin named, whatever is in its name", function()
+    local world, editor = beside("a.txt")
+    local names =
+      { "a b.txt", "it's.txt", 'say "x".txt', "a\\b", "a`b`c", "a(1).txt", "end.", "x,y", "a.txt:1", "é\tü" }
+    for number, name in ipairs(names) do
+      editor:lua("require('agent').insert_file(...)", world:write(name, ("content %d."):format(number)))
+      assert.matches(("content %d."):format(number), send(world, editor:keys("<Esc>"), " please"), 1, true)
+    end
+  end)
+
   it("takes a pasted path as consent only for the draft that holds it", function()
     local world, editor = beside("a.txt")
     local notes = world:write("~/notes.txt", "remember\n")

@@ -19,13 +19,13 @@ static void stop_waiting(void *leases) {
 
 void prepare_mcp_tools(struct task *task) {
     struct workspace *workspace = &task->session->workspace;
-    if (!workspace->servers.len || task->session->dry)
+    if (!workspace->mcp_leases.len || task->session->dry)
         return;
-    mcp_leases_start(&workspace->servers, workspace->host);
-    mcp_leases_wait(&workspace->servers, PATIENCE_MS, false, fiber_wake, fiber_self());
-    task_wait(task, stop_waiting, &workspace->servers);
+    mcp_leases_start(&workspace->mcp_leases, workspace->host);
+    mcp_leases_wait(&workspace->mcp_leases, PATIENCE_MS, false, fiber_wake, fiber_self());
+    task_wait(task, stop_waiting, &workspace->mcp_leases);
     if (!task_must_end(task))
-        mcp_leases_pin(&workspace->servers);
+        mcp_leases_pin(&workspace->mcp_leases);
     session_choose_tools(task->session);
 }
 
@@ -129,7 +129,7 @@ static size_t find_lines(struct session *session, size_t most, struct prompt_lin
             struct str line = str_first_line(str_from(block->body, *start)), rest = str_from(line, 1),
                        server = {0};
             str_next(&rest, ':', &server);
-            const struct mcp_lease *lease = mcp_leases_find(&session->workspace.servers, server);
+            const struct mcp_lease *lease = mcp_leases_find(&session->workspace.mcp_leases, server);
             if (count < most && lease && rest.len && !isspace((unsigned char)*rest.data)) {
                 *last = (struct prompt_line){line, lease};
                 count++;
@@ -199,7 +199,7 @@ static bool fetch_prompt(struct task *task, struct prompt_line line, struct buf 
 void prepare_mcp_prompts(struct task *task) {
     struct session *session = task->session;
     struct prompt_line line = {0};
-    size_t left = session->workspace.servers.len ? find_lines(session, SIZE_MAX, &line) : 0;
+    size_t left = session->workspace.mcp_leases.len ? find_lines(session, SIZE_MAX, &line) : 0;
     if (left && session->dry)
         host_warn(session->workspace.host, "A server's prompt is fetched only by a real send");
     for (; left && !session->dry && !task_must_end(task); left--) {

@@ -119,7 +119,7 @@ static struct mention mention_of_resource(const struct session *session, struct 
     struct str server = {0};
     str_next(&word, ':', &server);
     word = str_strip(word, "", ".,;:!?)");
-    if (!word.len || !mcp_leases_find(&session->workspace.servers, server))
+    if (!word.len || !mcp_leases_find(&session->workspace.mcp_leases, server))
         return (struct mention){0};
     AUTO_FREE char *label = xformat("@%.*s:%.*s", STR_ARGS(server), STR_ARGS(word));
     return (struct mention){json_object("path", json_string(label)), &tool_mcp_resource,

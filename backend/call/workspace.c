@@ -127,7 +127,7 @@ void workspace_set_history(struct workspace *workspace, const struct conversatio
 
 void workspace_release(struct workspace *workspace) {
     workspace_set_history(workspace, NULL);
-    mcp_leases_release(&workspace->servers);
+    mcp_leases_release(&workspace->mcp_leases);
     vec_release(&workspace->calls);
     strings_release(&workspace->approved);
     strings_release(&workspace->scrubbed);

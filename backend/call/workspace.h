@@ -39,7 +39,7 @@ struct workspace {
     /* What `history` lacks so far: the `seen` attributes, and the results. */
     struct strings read_in_round, written_in_round, told_in_round;
 
-    struct mcp_leases servers;
+    struct mcp_leases mcp_leases;
     struct strings approved; /* the `scope` of each action that the user said yes to */
     struct strings scrubbed; /* the files that the model has read with placeholders in them */
     char *commits;           /* the files of git's latest; NULL until an edit needs them */

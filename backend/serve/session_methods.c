@@ -35,7 +35,7 @@ static cJSON *open_session(struct exchange *exchange, struct session *session) {
     session_tell(session, session_state(session, err.kind ? &err : NULL));
     if (!err.kind) {
         completion_warm_up(session->model);
-        mcp_leases_start(&session->workspace.servers, session->workspace.host);
+        mcp_leases_start(&session->workspace.mcp_leases, session->workspace.host);
     }
     return NULL;
 }

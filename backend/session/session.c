@@ -148,7 +148,7 @@ void session_list_tools(struct session *session, const cJSON *frontmatter, struc
     if (session->subagent)
         toolset_add(set, session->subagent);
     add_editor_tools(session, set);
-    mcp_tools_add(set, &session->workspace.servers);
+    mcp_tools_add(set, &session->workspace.mcp_leases);
     toolset_narrow(set, json_get(session->workspace.settings.values, "tools"));
     toolset_narrow(set, json_get(frontmatter, "tools"));
 }
@@ -177,7 +177,7 @@ static bool configure(struct session *session, bool may_move, struct error *err)
     workspace_enter(workspace, project, id, cwd, session->choices);
     workspace->on_asking = opinion_start;
     update_mode(session);
-    mcp_leases_update(&workspace->servers, &top->guard, top->store.id);
+    mcp_leases_update(&workspace->mcp_leases, &top->guard, top->store.id);
     session_choose_tools(session);
     return true;
 }

@@ -103,7 +103,7 @@ static void propose(struct call *call, struct change *change) {
 }
 
 /* Puts the user's or a formatter's `text` in the place of the model's, and leaves it empty. */
-static void revise(struct call *call, struct change *change, struct buf *text) {
+static void use_other_text(struct call *call, struct change *change, struct buf *text) {
     change->seen = false;
     buf_move(&change->after, text);
     diff_release(&change->diff);
@@ -172,7 +172,7 @@ static void amend(struct call *call, struct str text) {
         diff_write(&change->amendment, &diff, MAX_AMENDMENT_BYTES);
     else
         buf_adds(&change->amendment, "(not shown)\n");
-    revise(call, change, &amended);
+    use_other_text(call, change, &amended);
 }
 
 /* Whether the user's formatter would change the saved text, into `formatted`. The editor only says so: we
@@ -210,7 +210,7 @@ static void save(struct call *call) {
                      target_save(call, &saved, buf_str(&text), &again);
     bool unsaved = formatted ? again.unsaved : file.unsaved;
     if (formatted)
-        revise(call, change, &text);
+        use_other_text(call, change, &text);
     if (change->seen) {
         struct token version = seen_version(call, buf_str(&change->after));
         seen_record(call, &version, 1, SEEN_ALL);

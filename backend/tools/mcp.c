@@ -53,7 +53,7 @@ static cJSON *definition_of(const struct mcp_lease *lease, const cJSON *tool) {
 
 /* No other stem starts the name, and the call was made from a toolset that has this one. */
 static const struct mcp_lease *lease_of(const struct call *call) {
-    const struct mcp_leases *leases = &call->workspace->servers;
+    const struct mcp_leases *leases = &call->workspace->mcp_leases;
     size_t i = 0;
     while (i + 1 < leases->len && !toolset_is_behind(call->name, leases->items[i]->stem.text))
         i++;
@@ -282,12 +282,13 @@ static const struct tool lazy = {
 static bool describe_resource(struct call *call, struct error *err) {
     call_describe_external(call, true);
     call->action.alias = xformat("mcp__%s__resource", json_get_text(call->args, "server"));
-    return call->workspace->servers.host || error_set(err, ERROR_FAILED, "only a real send reads a resource");
+    return call->workspace->mcp_leases.host ||
+           error_set(err, ERROR_FAILED, "only a real send reads a resource");
 }
 
 static void start_resource(struct call *call) {
     call_server(call,
-                mcp_leases_find(&call->workspace->servers, str_of(json_get_string(call->args, "server"))),
+                mcp_leases_find(&call->workspace->mcp_leases, str_of(json_get_string(call->args, "server"))),
                 "resources/read", json_object("uri", json_copy(json_get(call->args, "uri"))));
 }
 
@@ -297,7 +298,7 @@ const struct tool tool_mcp_resource = {
 /* The set */
 
 void mcp_tools_add_instructions(struct buf *out, const struct workspace *workspace) {
-    vec_each (lease, &workspace->servers) {
+    vec_each (lease, &workspace->mcp_leases) {
         bool offered = false;
         json_each (definition, (*lease)->lazy ? NULL : workspace->tools.definitions)
             offered |= toolset_is_behind(json_get_text(definition, "name"), (*lease)->stem.text);

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import statistics
 import subprocess
 from functools import partial
 from pathlib import Path
@@ -146,6 +147,22 @@ def large_repository(scratch):
     return first, *times, rewinding * 1000
 
 
+def command_by_size(scratch):
+    """The median command in an empty repository and in the large one, by turns."""
+    empty, large = scratch.root / "empty", scratch.cwd
+    corpus.repository(scratch, FILES)
+    scratch.run("git", "init", "-q", empty)
+    session = Session("agent", scratch)
+
+    def command_in(project):
+        scratch.cwd = project
+        return statistics.median(call_times(session, [("bash", {"command": "echo hi"})] * 30, ["hi"] * 30))
+
+    pairs = [(command_in(empty), command_in(large)) for _ in range(7)]
+    in_empty, in_large = map(statistics.median, zip(*pairs))
+    return in_empty, in_large, in_large / in_empty
+
+
 def last_line_edit(scratch, text):
     """Write a file, and return the calls that change its last line."""
     scratch.write(scratch.cwd / "large.txt", text + "\nLASTMARK\n")
@@ -236,6 +253,7 @@ def jobs(subject):
         "sessions", ["picker, ms", "picker, hold", "search, hold", "report, ms", "sessions list, ms"], many_sessions
     )
     yield Job("repository", [f"{step}, ms" for step in steps], large_repository)
+    yield Job("bash-large", ["ms if empty", "ms in 50,000 files", "ratio"], command_by_size)
     yield Job("review", ["200 hunks, hold", "context list, hold"], review)
     yield Job("attempts", ["two copies of the repository, ms"], attempts)
     yield Job("file", ["read, ms", "edit, ms"], large_file)

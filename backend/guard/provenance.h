@@ -1,5 +1,6 @@
 /* What we have learned of where things came from, kept across sessions and processes. Each fact is an empty
- * file in our state folder, named by a digest. All of it is safe on a worker. */
+ * file in our state folder, named by a digest. Facts are about content, so a secret stays one when it is
+ * moved or added to git, and a copy of what the agent made is none. All of it is safe on a worker. */
 #pragma once
 
 #include "base/hash.h"

@@ -1,6 +1,6 @@
 /* Finds the secret files and git folders of a project. After the first walk, only the folders whose change
- * times have moved are read again, so that it can be asked before and after every command. It blocks:
- * project_survey() runs it on a worker. */
+ * times have moved are read again, so that it can be asked before and after every command. A watch for each
+ * folder would use up the user's inotify limit. It blocks: project_survey() runs it on a worker. */
 #pragma once
 
 #include "base/json.h"

@@ -145,7 +145,9 @@ static void report_listening(int channel, struct run_report *report) {
         send(channel, report, sizeof *report, 0);
 }
 
-/* A child that is reaped while we add up counts twice, so the time must be over in two looks running. */
+/* Not setrlimit(), which holds for one process and counts memory that is only reserved; and most users cannot
+ * make a cgroup. A child that is reaped while we add up counts twice, so the time must be over in two looks
+ * running. */
 static int find_excess(int64_t megabytes, int64_t seconds, bool *was_over) {
     int64_t max_bytes = megabytes ? LESSER(megabytes, INT32_MAX) << 20 : INT64_MAX;
     struct consumption used = kernel_measure(max_bytes);

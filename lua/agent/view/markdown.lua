@@ -1,4 +1,5 @@
--- Highlights one line of Markdown prose, without looking at any other.
+-- Highlights one line of Markdown prose, without looking at any other. Loading tree-sitter's grammar for this would take
+-- as long as all the rest of opening a session.
 local M = {}
 
 ---Of a longer line, only this much is highlighted.

@@ -286,6 +286,7 @@ static void attend_to_call(struct recorder *r, struct held_call *call) {
                  ONLY_GIT
                  ", so that was refused for %s. Leave .git out, or use access: host if you mean it.\n",
                  path_relative(saving.loss.path, r->root));
+    r->recording.denied |= saving.verdict == JOURNAL_HARMS_GIT;
     answer(r, call, saving.verdict == JOURNAL_SAVED ? 0 : EPERM);
     r->has_open = true;
 }

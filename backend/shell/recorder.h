@@ -18,7 +18,7 @@ struct recorder_options {
 struct recording {
     bool changed;        /* the turn's checkpoint has grown */
     bool needs_approval; /* it was refused because there was nobody to ask */
-    bool denied;         /* a rule or the user refused one of its calls, which wider access does not mend */
+    bool denied;         /* one of its calls was refused, and `remarks` says why */
     struct buf remarks;  /* lines for the model */
 };
 

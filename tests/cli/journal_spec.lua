@@ -333,6 +333,7 @@ describe("git", function()
       bash([[printf 'cd "$UNSET"; rm -rf .git' >/tmp/s; sh /tmp/s]]),
     }, { "--approval", "full" })
     assert.matches("Only git may remove or overwrite its history", results[3].text)
+    assert.not_matches("The sandbox bars", results[1].text)
     assert.equal(before, git_state(world))
   end)
 

@@ -273,7 +273,7 @@ static void ask(struct host *host, struct question *question, const char *topic,
 int command_mcp(int argc, char **argv) {
     static const struct host_ops ops = {.tell = tell, .ask = ask}; /* no document, and no question waits */
     static struct server server = {.peer = {.rpc.on_call = on_call, .on_end = on_client_gone},
-                                   .host = {&ops},
+                                   .host = {.ops = &ops},
                                    .workspace.host = &server.host};
     struct error err = {0};
     const char *mode = NULL;

@@ -1,178 +1,17 @@
 #include "session/branches.h"
 
 #include "base/file.h"
-#include "base/path.h"
 #include "base/utf8.h"
 #include "changes/checkpoint.h"
 #include "guard/scrub.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <unistd.h>
 
 enum {
     ID_DIGITS = 10,
-    EXCERPT_BYTES = 120,
-    PIECE_BYTES = 512 << 10
+    EXCERPT_BYTES = 120
 };
-
-struct branches {
-    char *path;
-    off_t read; /* how much of that file */
-    struct node root;
-    nodes all; /* but the root */
-    struct map by_id;
-    size_t visits;
-};
-
-/* Reading the tree */
-
-void branches_close(struct session *session) {
-    struct branches *tree = session->branches;
-    if (!tree)
-        return;
-    vec_each (node, &tree->all) {
-        vec_release(&(*node)->children);
-        cJSON_Delete((*node)->record);
-        free(*node);
-    }
-    vec_release(&tree->all);
-    vec_release(&tree->root.children);
-    map_release(&tree->by_id);
-    free(tree->path);
-    free(tree);
-    session->branches = NULL;
-}
-
-/* One that a kill cut short is passed over. */
-static void take_entry(struct branches *tree, struct str entry, off_t at) {
-    struct str line = str_first_line(entry);
-    struct extent text = {at + (off_t)line.len + 1, str_from(entry, line.len + 1).len};
-    AUTO_JSON cJSON *record = json_parse(line, NULL);
-    const char *id = cJSON_GetStringValue(json_first(record));
-    struct node *node = id_is_valid(id) ? map_get(&tree->by_id, id) : NULL;
-    struct node *parent = map_get(&tree->by_id, json_get_text(record, "parent"));
-    if (node && json_get(record, "at"))
-        node->visited = ++tree->visits;
-    if (node && json_get(record, "hide"))
-        json_set(node->record, "hidden", json_bool(true));
-    if (!id_is_valid(id) || !parent || !text.len || json_get_int(record, "bytes") != (int64_t)text.len)
-        return;
-    if (!node) {
-        node = NEW(struct node, .parent = parent, .depth = parent->depth + 1);
-        snprintf(node->id.text, sizeof node->id.text, "%s", id);
-        map_put(&tree->by_id, node->id.text, node);
-        vec_push(&parent->children, node);
-        vec_push(&tree->all, node);
-    }
-    node->text = text;
-    if (json_get(record, "asked"))
-        node->asked = (struct extent){text.at, LESSER((size_t)json_get_int(record, "asked"), text.len)};
-    cJSON_Delete(node->record);
-    node->record = record;
-    record = NULL;
-}
-
-/* `added` is what follows in the file. Its last entry may not be whole yet. */
-static void take_entries(struct branches *tree, struct str added) {
-    for (struct str entry; str_next(&added, '\0', &entry) && str_end(entry) < added.data;) {
-        take_entry(tree, entry, tree->read);
-        tree->read += (off_t)entry.len + 1;
-    }
-}
-
-static bool read_piece(int fd, struct extent piece, struct buf *out) {
-    bool whole = pread(fd, buf_reserve(out, piece.len), piece.len, piece.at) == (ssize_t)piece.len;
-    buf_set_len(out, out->len + (whole ? piece.len : 0));
-    return whole;
-}
-
-/* In pieces, as the file has all that was ever said. They grow until an entry fits. */
-static void read_entries(struct branches *tree, int fd) {
-    AUTO_BUF(piece);
-    for (off_t size = lseek(fd, 0, SEEK_END), at = tree->read, end = at; end < size; at = tree->read) {
-        end = LESSER(size, 2 * end - at + PIECE_BYTES);
-        buf_clear(&piece);
-        read_piece(fd, (struct extent){at, (size_t)(end - at)}, &piece);
-        take_entries(tree, buf_str(&piece));
-    }
-}
-
-/* With what any process has added since the last time. */
-static struct branches *tree_of(struct session *session) {
-    AUTO_FREE char *path = path_join(session->workspace.store.folder, BRANCHES_FILE);
-    if (session->branches && !streq(session->branches->path, path))
-        branches_close(session);
-    if (!session->branches) {
-        session->branches = NEW(struct branches, .path = xstrdup(path));
-        map_put(&session->branches->by_id, "", &session->branches->root);
-    }
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    read_entries(session->branches, fd);
-    return session->branches;
-}
-
-struct node *branches_find(struct session *session, const char *id) {
-    return map_get(&tree_of(session)->by_id, id);
-}
-
-bool node_is_shown(const struct node *node) {
-    return node->children.len || !json_get(node->record, "hidden");
-}
-
-const struct node *node_latest_end(struct node *top) {
-    const struct node *latest = NULL;
-    nodes left = {0};
-    for (vec_push(&left, top); left.len;) {
-        const struct node *node = left.items[--left.len];
-        size_t before = left.len;
-        vec_each (child, &node->children)
-            if (node_is_shown(*child))
-                vec_push(&left, *child);
-        if (left.len == before && (!latest || node->visited > latest->visited))
-            latest = node;
-    }
-    vec_release(&left);
-    return latest;
-}
-
-const struct node *node_common_ancestor(const struct node *a, const struct node *b) {
-    while (a != b) {
-        if (a->depth >= b->depth)
-            a = a->parent;
-        else
-            b = b->parent;
-    }
-    return a;
-}
-
-/* Those from below `ancestor` down to `node`, and then NULL. The caller frees the array. */
-static const struct node **nodes_between(const struct node *ancestor, const struct node *node) {
-    size_t count = node->depth - (ancestor ? ancestor->depth : 0);
-    const struct node **between = xzalloc((count + 1) * sizeof *between);
-    for (; count; node = node->parent)
-        between[--count] = node;
-    return between;
-}
-
-void node_turns(const struct node *node, const struct node *ancestor, struct strings *turns) {
-    AUTO_FREE const struct node **between = nodes_between(ancestor, node);
-    for (size_t i = 0; between[i]; i++)
-        json_each (turn, json_get(between[i]->record, "turns"))
-            strings_add(turns, cJSON_GetStringValue(turn));
-}
-
-bool branches_read(struct session *session, const struct node *node, const struct node *ancestor,
-                   struct buf *out, struct error *err) {
-    AUTO_CLOSE int fd = open(session->branches->path, O_RDONLY | O_CLOEXEC);
-    AUTO_FREE const struct node **between = nodes_between(ancestor, node);
-    for (size_t i = 0; between[i]; i++)
-        if (!read_piece(fd, between[i]->text, out))
-            return error_set(err, ERROR_FAILED,
-                             "the text of that branch is missing from the session's store");
-    return true;
-}
 
 /* A text's path */
 
@@ -227,12 +66,12 @@ static void find_path(struct branch_path *path, struct branches *tree, const str
 }
 
 void branch_path_find(struct branch_path *path, struct session *session) {
-    find_path(path, tree_of(session), session_parse(session));
+    find_path(path, branches_of(session), session_parse(session));
 }
 
 const struct node *branches_last_known(struct session *session) {
     AUTO(branch_path_release) struct branch_path path;
-    find_path(&path, tree_of(session), &session->snapshot);
+    find_path(&path, branches_of(session), &session->snapshot);
     const struct node *last = &session->branches->root;
     vec_each (passage, &path.passages)
         last = passage->node ? passage->node : last;
@@ -350,53 +189,7 @@ size_t passage_rank(const struct passage *passage, size_t *count) {
     return rank ? rank : ++*count;
 }
 
-/* Writing the tree */
-
-/* What is to be added to the file, which is locked meanwhile. */
-struct additions {
-    struct branches *tree;
-    int fd;
-    off_t size;
-    struct buf entries;
-};
-
-static bool additions_begin(struct additions *more, struct session *session, struct error *err) {
-    AUTO_FREE char *path = path_join(session->workspace.store.folder, BRANCHES_FILE);
-    *more = (struct additions){.fd = file_lock(path, FILE_LOCK_CREATE | FILE_LOCK_WAIT)};
-    if (more->fd < 0) {
-        error_errno(err, "cannot keep the branches in %s", path);
-        return false;
-    }
-    more->size = lseek(more->fd, 0, SEEK_END);
-    if (session->branches && more->size < session->branches->read) /* it was removed */
-        branches_close(session);
-    more->tree = tree_of(session);
-    if (more->size > more->tree->read) /* an entry that a kill cut short must spoil no other */
-        buf_addc(&more->entries, '\0');
-    return true;
-}
-
-static bool additions_write(struct additions *more, struct error *err) {
-    if (!file_append_whole(more->fd, more->size, buf_str(&more->entries)))
-        return error_errno(err, "cannot keep the branches in %s", more->tree->path);
-    if (more->size == more->tree->read)
-        take_entries(more->tree, buf_str(&more->entries));
-    return true;
-}
-
-static void additions_release(struct additions *more) {
-    file_close(&more->fd);
-    buf_release(&more->entries);
-}
-
-/* Takes `record`. */
-static void add_entry(struct additions *more, cJSON *record, struct str text) {
-    json_write(&more->entries, record);
-    buf_addc(&more->entries, '\n');
-    buf_add(&more->entries, text);
-    buf_addc(&more->entries, '\0');
-    cJSON_Delete(record);
-}
+/* Recording a path in the tree */
 
 static void describe(cJSON *record, const struct branch_path *path, const struct passage *passage,
                      bool asked) {
@@ -452,7 +245,7 @@ static void add_passage(struct additions *more, const struct branch_path *path, 
                                        "model", json_copy(json_get(path->document->frontmatter, "model")));
     struct str reply = reply_of(path, passage);
     AUTO_BUF(text);
-    if (edited && version == PROMPT_ASKED && read_piece(more->fd, node->asked, &text)) {
+    if (edited && version == PROMPT_ASKED && extent_read(more->fd, node->asked, &text)) {
         buf_add(&text, reply);
     } else {
         buf_adds(&text, str_starts(passage->text, "\n") ? "" : "\n\n");
@@ -463,7 +256,7 @@ static void add_passage(struct additions *more, const struct branch_path *path, 
                  json_string(digest(map_hash(0, buf_str(&text))).text), "answer",
                  json_string(digest(map_hash(0, str_trim(reply))).text), "hidden", json_flag(hidden));
     describe(record, path, passage, asked);
-    add_entry(more, record, buf_str(&text));
+    additions_add(more, record, buf_str(&text));
 }
 
 /* A reply that failed or was stopped before it said anything is not worth going back to. */
@@ -495,7 +288,7 @@ static bool record(struct session *session, const struct snapshot *text, bool se
         add_passage(&more, &path, path.passages.len, PROMPT_SENT, false);
     const struct passage *last = vec_last(&path.passages);
     if (last && (!last->node || !last->node->visited || last->node->visited < more.tree->visits))
-        add_entry(&more, json_object("at", json_string(last->id.text)), str_of(""));
+        additions_add(&more, json_object("at", json_string(last->id.text)), str_of(""));
     return additions_write(&more, err);
 }
 
@@ -561,15 +354,6 @@ void branches_catch_up(struct session *session) {
     text_as_asked(session, &text);
     snapshot_take(&asked, buf_str(&text));
     record(session, &asked, false, SIZE_MAX, NULL);
-}
-
-void branches_hide(struct session *session, const struct node *node) {
-    struct token id = node->id;
-    AUTO(additions_release) struct additions more;
-    if (additions_begin(&more, session, NULL)) {
-        add_entry(&more, json_object("hide", json_string(id.text)), str_of(""));
-        additions_write(&more, NULL);
-    }
 }
 
 struct node *branches_keep(struct session *session, struct str text, struct error *err) {

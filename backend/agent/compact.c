@@ -110,7 +110,7 @@ static const char *skill_in(const struct block *block) {
 
 /* The latest copy of each, as far as there is room. A summary of instructions would lose their detail. */
 static void add_skills(struct buf *out, const struct session *session, const struct scope *plan) {
-    AUTO(strings_release) struct strings paths = {0};
+    AUTO_STRINGS(paths);
     for (size_t i = plan->to; i-- > plan->from;) {
         const struct block *block = &session->snapshot.document.blocks.items[i];
         const char *path = survives(block) || is_repeated(plan, i) ? NULL : skill_in(block);
@@ -218,7 +218,7 @@ static void add_replacement(struct buf *out, const struct session *session, cons
                             struct str summary) {
     const struct document *document = &session->snapshot.document;
     const struct block *blocks = document->blocks.items;
-    AUTO(strings_release) struct strings turns = {0};
+    AUTO_STRINGS(turns);
     AUTO_BUF(skills);
     document_turns(document, plan->from, open_turns(document, plan), &turns);
     AUTO_JSON cJSON *attributes = json_object("turns", json_strings(&turns));

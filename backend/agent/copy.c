@@ -108,8 +108,7 @@ static bool copy_repository(struct copy *c, const char *name) {
          *part; part++)
         copied = copied && copy_whole(c, common, git, *part);
     file_each (part, own)
-        if (streq(part.name, "HEAD") || streq(part.name, "index") ||
-            str_starts(str_of(part.name), "sharedindex."))
+        if (streq(part.name, "HEAD") || streq(part.name, "index") || text_starts(part.name, "sharedindex."))
             copied = copied && copy_whole(c, own, git, part.name);
     file_read(config, SMALL_BYTES, &settings, NULL);
     if (linked)

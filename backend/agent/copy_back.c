@@ -19,7 +19,7 @@ static bool read_work(const struct copy *c, const char *turn, change_records *wo
         return false;
     vec_each (record, &all) {
         const char *part = repository_part(record->path);
-        *committed |= str_starts(str_of(part), "refs/");
+        *committed |= text_starts(part, "refs/");
         if (!part && path_within(record->path, c->path) &&
             !ignore_covers(&ignore, path_relative(record->path, c->path))) {
             vec_push(work, *record);

@@ -111,7 +111,7 @@ static void expand_templates(struct session *session, const struct sources *sour
 
 static void add_system_prompt(struct session *session, struct str overview) {
     const struct document *document = &session_parse(session)->document;
-    AUTO(strings_release) struct strings warnings = {0};
+    AUTO_STRINGS(warnings);
     struct sources sources = {&session->workspace.guard, .warnings = &warnings};
     AUTO_BUF(prompt);
     AUTO_BUF(message);
@@ -203,7 +203,7 @@ void prepare_text(struct task *task) {
     escape_fenced_headings(&session->transcript);
     if (!check(task, session_parse(session)))
         return;
-    AUTO(strings_release) struct strings warnings = {0};
+    AUTO_STRINGS(warnings);
     struct sources sources = {&session->workspace.guard, .warnings = &warnings};
     strings_release(&session->due_commands);
     mentions_admit_drops(session);

@@ -24,7 +24,7 @@ static void add_tool_names(struct buf *out, const struct session *parent, const 
     const cJSON *wanted = json_get(agent->limits, "tools");
     vec_each (offer, &parent->workspace.tools.offers) {
         const char *name = json_get_string(offer->definition, "name");
-        bool of_server = str_starts(str_of(name), "mcp_"); /* the guard knows these by two names */
+        bool of_server = text_starts(name, "mcp_"); /* the guard knows these by two names */
         bool listed = !wanted || rules_find_name(wanted, "", name);
         json_each (rule, of_server ? wanted : NULL) {
             AUTO_BUF(ours);
@@ -59,7 +59,7 @@ static void brief(struct session *child, const struct library_entry *agent) {
     child->brief = xformat("%s\n%s%s%s", data_get("prompts/subagent.md"), agent->body,
                            child->workspace.isolated ? "\n" : "",
                            child->workspace.isolated ? data_get("prompts/isolated.md") : "");
-    AUTO(strings_release) struct strings skills = {0};
+    AUTO_STRINGS(skills);
     frontmatter_list(json_get(agent->meta, "skills"), &skills);
     vec_each (skill, &skills) {
         AUTO_FREE char *before = child->brief;

@@ -129,8 +129,8 @@ static void list_names(const struct trial *t, struct strings *names) {
 static void list_changes(void *ctx) {
     struct trial *t = ctx;
     const char *root = t->earlier.root;
-    AUTO(strings_release) struct strings all = {0};
-    AUTO(strings_release) struct strings names = {0};
+    AUTO_STRINGS(all);
+    AUTO_STRINGS(names);
     AUTO(ignore_release) struct ignore ignore;
     bool easier = false;
     ignore_init(&ignore, root);

@@ -294,7 +294,7 @@ static void remove_at(int parent, const char *name) {
     AUTO_CLOSE int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return;
-    AUTO(strings_release) struct strings children = {0};
+    AUTO_STRINGS(children);
     file_list_open(fd, &children);
     vec_each (child, &children)
         remove_at(fd, *child);

@@ -103,7 +103,7 @@ static void walk(struct buf *at, const char *path, int *links_left) {
 }
 
 char *path_resolve(const char *base, const char *path) {
-    if (streq(path, "~") || str_starts(str_of(path), "~/")) {
+    if (streq(path, "~") || text_starts(path, "~/")) {
         base = path_home();
         path += 1 + strspn(path + 1, "/");
     }

@@ -69,7 +69,7 @@ const char *call_subject(const struct call *call) {
 
 static const char *latest_with(const struct strings *list, const char *prefix) {
     for (size_t i = list->len; i-- > 0;)
-        if (str_starts(str_of(list->items[i]), prefix))
+        if (text_starts(list->items[i], prefix))
             return list->items[i];
     return NULL;
 }
@@ -83,7 +83,7 @@ const char *call_find_seen(const struct call *call, const char *prefix) {
     for (size_t i = workspace->history ? workspace->history->messages.len : 0; !found && i-- > 0;) {
         vec_each (part, &workspace->history->messages.items[i].parts) {
             const char *seen = json_get_string(part->attributes, "seen");
-            if (seen && str_starts(str_of(seen), prefix))
+            if (seen && text_starts(seen, prefix))
                 found = seen;
         }
     }

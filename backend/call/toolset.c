@@ -37,7 +37,7 @@ static bool matches(const struct strings *patterns, const char *name) {
 }
 
 void toolset_narrow(struct toolset *set, const cJSON *patterns) {
-    AUTO(strings_release) struct strings wanted = {0};
+    AUTO_STRINGS(wanted);
     frontmatter_list(patterns, &wanted);
     for (size_t i = set->offers.len; patterns && i-- > 0;) {
         if (!matches(&wanted, json_get_string(set->offers.items[i].definition, "name"))) {

@@ -76,7 +76,7 @@ static void pre_exec(const struct launch *launch, struct error *err) {
     char self[PATH_MAX] = "";
     uv_exepath(self, &(size_t){sizeof self});
     AUTO_FREE char *script = xformat("launch() {\n:\n%s}\nlaunch\nexec \"$@\"", launch->pre_exec.data);
-    AUTO(strings_release) struct strings argv = {0};
+    AUTO_STRINGS(argv);
     strings_add(&argv, "/bin/sh", "-ec", script, "nvim-agent jail --pre-exec", self, "jail");
     strings_add_list(&argv, &launch->again);
     strings_add(&argv, "--");
@@ -105,7 +105,7 @@ static void add_keys(struct strings *names, const struct settings *settings) {
         add_key_of(names, settings, entry->string);
     json_each (entry, json_get(values, "models"))
         add_key_of(names, settings, entry->string);
-    AUTO(strings_release) struct strings providers = {0};
+    AUTO_STRINGS(providers);
     if (!*model)
         catalog_providers(settings, &providers);
     vec_each (provider, &providers)

@@ -258,7 +258,7 @@ static void add_rows(cJSON *rows, const struct node *fork, const struct node *he
     vec_each (first, &fork->children) {
         if (!node_is_shown(*first))
             continue;
-        AUTO(strings_release) struct strings turns = {0};
+        AUTO_STRINGS(turns);
         cJSON *prompts = cJSON_CreateArray();
         const struct node *last = *first;
         size_t choices = 0;

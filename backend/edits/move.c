@@ -222,7 +222,7 @@ bool move_name_files(const struct move *move, struct buf *out) {
 
 /* Jobs run on, and what they change from here on must not count for a turn that is gone. */
 static void hand_jobs_to_last_turn(struct session *session) {
-    AUTO(strings_release) struct strings turns = {0};
+    AUTO_STRINGS(turns);
     const char *running = session->workspace.turn_id;
     session_turns(session, &turns);
     if (turns.len)

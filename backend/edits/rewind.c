@@ -53,9 +53,9 @@ static void add_marked_turns(const struct document *document, size_t cut, struct
 /* Those that are known to have changed files count even without a checkpoint, so that the plan fails. So do
  * later ones that were deleted by hand. */
 static void choose_turns(struct move *move, const struct document *document, size_t cut) {
-    AUTO(strings_release) struct strings kept = {0};
-    AUTO(strings_release) struct strings dropped = {0};
-    AUTO(strings_release) struct strings changed = {0};
+    AUTO_STRINGS(kept);
+    AUTO_STRINGS(dropped);
+    AUTO_STRINGS(changed);
     AUTO_JSON cJSON *ledger = ledger_load(move->task->session->workspace.store.folder);
     document_turns(document, 0, cut, &kept);
     document_turns(document, cut, document->blocks.len, &dropped);

@@ -65,7 +65,7 @@ static bool write_block(const char *folder, struct str block) {
 
 /* Cleaners of caches remove single files. */
 static bool is_complete(const struct split *split) {
-    AUTO(strings_release) struct strings names = {0};
+    AUTO_STRINGS(names);
     size_t blocks = 0;
     file_list(split->folder, &names);
     for (struct str rest = buf_str(&split->bundle), block; next_block(&rest, &block);)
@@ -122,7 +122,7 @@ void authorities_set(CURL *easy) {
         folder = built->capath;
     else if (!file)
         file = built->cainfo;
-    bool can_split = file && private_path && str_starts(str_of(built->ssl_version), "OpenSSL/");
+    bool can_split = file && private_path && text_starts(built->ssl_version, "OpenSSL/");
     AUTO_FREE char *split = can_split ? split_of(file) : NULL;
     AUTO_FREE char *folders =
         split && folder ? xformat("%s:%s", split, folder) : xstrdup(split ? split : folder);

@@ -66,7 +66,7 @@ char *url_resolve(const char *base, const char *reference) {
     add_reference(&escaped, base, str_trim(str_of(reference)));
     /* To libcurl, "mailto:x" is a relative path. */
     const char *text = buf_cstr(&escaped), *colon = text + strcspn(text, ":/?#");
-    if (*colon == ':' && !str_starts(str_of(colon), "://"))
+    if (*colon == ':' && !text_starts(colon, "://"))
         return NULL;
     CURLU *parsed = curl_url();
     char *found = NULL;

@@ -191,7 +191,7 @@ static struct mcp_lease *lease_new(struct mcp_leases *leases, const cJSON *setti
 
 void mcp_leases_update(struct mcp_leases *leases, const struct guard *guard, const char *session) {
     const cJSON *settings = json_get(guard->settings->values, "mcp");
-    AUTO(strings_release) struct strings names = {0};
+    AUTO_STRINGS(names);
     json_each (setting, settings)
         if (!json_get_bool(setting, "disabled") &&
             !rules_find_name(json_get(guard->settings->values, "deny"), "server:", setting->string))

@@ -53,7 +53,7 @@ static size_t width_of(const char *text) {
 }
 
 void table_print(const struct column *columns, const cJSON *first, const char *if_missing) {
-    AUTO(strings_release) struct strings cells = {0};
+    AUTO_STRINGS(cells);
     for (const struct column *column = columns; column->heading; column++)
         strings_add(&cells, column->heading);
     size_t count = cells.len;

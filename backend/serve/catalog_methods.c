@@ -52,7 +52,7 @@ static cJSON *list_files(struct exchange *exchange) {
 }
 
 static cJSON *providers_in(const struct guard *guard) {
-    AUTO(strings_release) struct strings names = {0};
+    AUTO_STRINGS(names);
     cJSON *list = cJSON_CreateArray();
     catalog_providers(guard->settings, &names);
     vec_each (name, &names) {

@@ -193,7 +193,7 @@ size_t passage_rank(const struct passage *passage, size_t *count) {
 
 static void describe(cJSON *record, const struct branch_path *path, const struct passage *passage,
                      bool asked) {
-    AUTO(strings_release) struct strings turns = {0};
+    AUTO_STRINGS(turns);
     AUTO_BUF(prompt);
     AUTO_BUF(reply);
     struct str last_words = {0};
@@ -342,7 +342,7 @@ static void text_as_asked(struct session *session, struct buf *out) {
 
 void branches_catch_up(struct session *session) {
     AUTO(branch_path_release) struct branch_path path;
-    AUTO(strings_release) struct strings turns = {0};
+    AUTO_STRINGS(turns);
     branch_path_find(&path, session);
     const struct passage *last = vec_last(&path.passages);
     if (last && !last->node && file_exists(session->workspace.store.audit_path))
@@ -360,7 +360,7 @@ struct node *branches_keep(struct session *session, struct str text, struct erro
     AUTO(snapshot_release) struct snapshot other = {0};
     AUTO(additions_release) struct additions more;
     AUTO(branch_path_release) struct branch_path path = {0};
-    AUTO(strings_release) struct strings turns = {0};
+    AUTO_STRINGS(turns);
     if (!additions_begin(&more, session, err))
         return NULL;
     snapshot_take(&other, text);

@@ -137,7 +137,7 @@ static void add_editor_tools(struct session *session, struct toolset *set) {
     cJSON *meta = session->workspace.store.meta;
     if (registered)
         json_set(meta, "editor_tools", json_first(registered) ? json_copy(registered) : NULL);
-    AUTO(strings_release) struct strings warnings = {0};
+    AUTO_STRINGS(warnings);
     editor_tools_add(set, json_get(meta, "editor_tools"), &warnings);
     workspace_warn_once(&session->workspace, &warnings);
 }

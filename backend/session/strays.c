@@ -11,7 +11,7 @@ static void add_all(struct map *set, const struct strings *list) {
 void strays_find(struct strays *strays, struct session *session, const struct strings *wanted,
                  bool thorough) {
     AUTO_JSON cJSON *ledger = ledger_load(session->workspace.store.folder);
-    AUTO(strings_release) struct strings present = {0};
+    AUTO_STRINGS(present);
     AUTO(map_release) struct map in_text = {0};
     AUTO(map_release) struct map in_goal = {0};
     bool agreed_again = false;

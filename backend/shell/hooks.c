@@ -50,7 +50,7 @@ static bool fits(const char *matcher, const char *name) {
 }
 
 static bool meets_condition(const char *condition, const struct call *call) {
-    AUTO(strings_release) struct strings rules = {0};
+    AUTO_STRINGS(rules);
     if (!condition || !call || !claude_add_rules(&rules, condition, NULL, false))
         return !condition || call;
     AUTO_JSON cJSON *list = json_strings(&rules);

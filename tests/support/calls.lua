@@ -9,6 +9,8 @@
 -- `results` has { text, is_error, images } for each call of the conversation, as the provider was sent it.
 -- calls.script(world, steps) only scripts the provider.
 
+local World = require("support.world")
+
 local function call_of(step)
   local args = vim.deepcopy(step)
   args[1] = nil
@@ -36,4 +38,15 @@ local function run_headless(_, world, steps, args, options)
   return world.provider:last().results, run
 end
 
-return setmetatable({ script = script }, { __call = run_headless })
+-- Runs `command`, and kills the backend once that has made the file `sign`.
+local function kill_during(world, command, sign)
+  world.provider:script({ reply_of({ "bash", command = command }) })
+  local killed = world:spawn({ "run", "--prompt", "Go." })
+  World.wait(function()
+    return world:exists(sign)
+  end, "the command")
+  killed:signal("sigkill")
+  killed:wait()
+end
+
+return setmetatable({ script = script, kill_during = kill_during }, { __call = run_headless })
